@@ -1,0 +1,1 @@
+"""Stand-ins for the field, the camera and the aircraft."""

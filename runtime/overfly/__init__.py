@@ -1,0 +1,1 @@
+"""Adaptive drone surveys: everything that runs on the aircraft."""

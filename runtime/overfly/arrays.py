@@ -1,0 +1,20 @@
+"""Array types, and the one way in which hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile with numba. Kernels release the GIL, so that the link's thread keeps time beside them."""
+    import numba
+
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

@@ -1,0 +1,1 @@
+"""From routes to MAVLink, and from MAVLink to the state of the vehicle."""

@@ -1,0 +1,1 @@
+"""The flight loop, its safety supervisor and the flight folder."""

@@ -1,0 +1,44 @@
+"""What every planner is given, and what it returns.
+
+A route is an array [waypoint, (x, y, height)] in metres, in the local frame. It leaves out the take-off and
+the way home, which the supervisor adds.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from shapely import Geometry
+
+from overfly.arrays import Floats
+from overfly.maps.view import View
+from overfly.mission.airspace import Airspace
+from overfly.planners.motion import Motion
+from overfly.sensing.camera import Camera
+
+
+@dataclass(frozen=True)
+class Task:
+    """What stays the same for a whole flight."""
+
+    field: Geometry
+    airspace: Airspace
+    camera: Camera
+    motion: Motion
+    low_m: float
+    high_m: float
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Where the flight stands when a plan is asked for."""
+
+    position: Floats  # (x, y, height); before take-off, the top of the take-off climb
+    ahead: Floats  # what is left of the route in force, starting with the waypoint being flown to
+    committed: int  # this many waypoints of `ahead` are too close to change
+    time_left_s: float  # until the aircraft must be on the ground, in `Motion`'s seconds
+
+
+class Planner(Protocol):
+    def plan(self, view: View, situation: Situation) -> Floats:
+        """The route from here on. It starts with the committed waypoints; an empty one ends the survey."""

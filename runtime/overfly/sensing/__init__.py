@@ -1,0 +1,1 @@
+"""From a frame and a pose to an observation on the ground."""

@@ -1,0 +1,86 @@
+"""The camera's geometry, and where it is and points.
+
+Camera axes: x to the right of the image, y down it, z out of the lens. The camera looks down with the top
+of the image towards the aircraft's nose, so the image's width lies across the heading.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from overfly.arrays import Floats
+
+
+class Pose(NamedTuple):
+    """Position in the local frame, height above the ground, and MAVLink's angles (yaw clockwise from north)."""
+
+    x_m: float
+    y_m: float
+    height_m: float
+    roll_rad: float = 0.0
+    pitch_rad: float = 0.0
+    yaw_rad: float = 0.0
+
+    def rotation(self) -> Floats:
+        """[3, 3]: turns a direction in camera axes into (east, north, up)."""
+        sr, cr = math.sin(self.roll_rad), math.cos(self.roll_rad)
+        sp, cp = math.sin(self.pitch_rad), math.cos(self.pitch_rad)
+        sy, cy = math.sin(self.yaw_rad), math.cos(self.yaw_rad)
+        return np.array(
+            [
+                [sr * sp * sy + cr * cy, -cp * sy, cr * sp * sy - sr * cy],
+                [sr * sp * cy - cr * sy, -cp * cy, cr * sp * cy + sr * sy],
+                [-sr * cp, -sp, -cr * cp],
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A pinhole with square pixels."""
+
+    width_px: int
+    height_px: int
+    fov_deg: float
+    gimbal: bool = True
+
+    @cached_property
+    def half_view(self) -> tuple[float, float]:
+        """Tangents of the half angles across the image's width and along its height."""
+        across = math.tan(math.radians(self.fov_deg) / 2)
+        return across, across * self.height_px / self.width_px
+
+    @property
+    def focal_px(self) -> float:
+        return self.width_px / 2 / self.half_view[0]
+
+    def footprint_m(self, height_m: float) -> tuple[float, float]:
+        """The ground in view from level flight: (across the heading, along it)."""
+        across, along = self.half_view
+        return 2 * across * height_m, 2 * along * height_m
+
+    def pose(self, aircraft: Pose) -> Pose:
+        """The camera's own pose. A gimbal takes out roll and pitch, and follows the heading."""
+        return aircraft._replace(roll_rad=0.0, pitch_rad=0.0) if self.gimbal else aircraft
+
+    def to_ground(self, pose: Pose) -> Floats:
+        """[3, 3] homography from pixel (column, row, 1) to ground (x, y, 1), for a camera at `pose`."""
+        f = self.focal_px
+        to_ray = np.array([[1, 0, (1 - self.width_px) / 2], [0, 1, (1 - self.height_px) / 2], [0, 0, f]]) / f
+        to_plane = np.array([[pose.height_m, 0, -pose.x_m], [0, pose.height_m, -pose.y_m], [0, 0, -1]])
+        return to_plane @ pose.rotation() @ to_ray
+
+
+class Frame(NamedTuple):
+    image: Floats  # [row, column] float32 in the sensor's units; NaN where a pixel has no reading
+    arrived_s: float  # on the flight's clock; the exposure was `sensor.delay_s` earlier
+
+
+class FrameSource(Protocol):
+    def read(self, now_s: float) -> Frame | None:
+        """The newest frame not yet handed out, or None."""
+
+    def close(self) -> None: ...
