@@ -1,0 +1,96 @@
+"""The names in a flight folder, and the rules that keep what is in it from being lost or half written."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from overfly.errors import InputError, OverflyError
+
+FORMAT = 1
+
+HEADER = "flight.json"
+JOURNAL = "journal.bin"
+TLOG = "flight.tlog"
+IMAGES = "images"
+MAP = "map.tif"
+COVERAGE = "coverage.tif"
+HOTSPOTS = "hotspots.geojson"
+PATH = "path.geojson"
+SUMMARY = "summary.json"
+REPORT = "report.html"
+RESERVED = (HEADER, JOURNAL, TLOG, IMAGES, MAP, COVERAGE, HOTSPOTS, PATH, SUMMARY, REPORT)
+
+
+def require_new_folder(path: Path | str) -> None:
+    """Refuse a place where a flight cannot be recorded without overwriting something. Writes nothing."""
+    folder = Path(path)
+    nearest = next(p for p in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(p))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is not a folder: choose another folder with --out")
+    taken = [name for name in RESERVED if os.path.lexists(folder / name)]
+    if taken:
+        what = "a flight" if HEADER in taken else f"{taken[0]}, which a flight would overwrite"
+        raise InputError(f"{folder} already holds {what}: choose a new folder with --out")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{nearest} is not writable: choose another folder with --out")
+
+
+@contextmanager
+def disk_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OverflyError(
+            f"cannot write to {folder} ({error.strerror or error}): free some space or use another disk"
+        ) from error
+
+
+def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """After a failure, `path` is as it was; after a power cut too, if `durable`."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
+    if durable:
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """A new file survives a power cut only once its folder's entry does."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def to_json(value: Any, indent: int | None = None) -> bytes:
+    """Strict JSON: NaN and the infinities, which most readers refuse, become null."""
+    separators = None if indent else (",", ":")
+    return json.dumps(plain(value), indent=indent, separators=separators, allow_nan=False).encode()
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value
