@@ -1,0 +1,147 @@
+"""A camera that renders real frames of a world, with the faults of a real one.
+
+The lens blurs by a fixed angle, so more on the ground the higher it flies. The blur is applied on the ground,
+to the few pixels under the camera at the right level of a pyramid, which costs far less than blurring a frame.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from overfly.arrays import Floats
+from overfly.sensing.camera import Camera, Frame, Pose
+from overfly_hil.world import World
+
+BORDER_PX = 64
+LOWEST_M = 0.1  # a lens on the ground has no projection
+BILINEAR_PX2 = 1 / 6  # the variance of the blur that interpolation adds
+
+
+@dataclass(frozen=True)
+class Imperfections:
+    """Standard deviations. `noise` and `bias` are shares of the world's own."""
+
+    blur_deg: float = 0.4
+    noise: float = 0.05
+    bias: float = 0.03
+    position_m: float = 0.3
+    angle_deg: float = 0.5
+    drift_s: float = 30.0
+    delay_s: float = 0.05
+
+
+USUAL = Imperfections()
+PERFECT = Imperfections(blur_deg=0, noise=0, bias=0, position_m=0, angle_deg=0)
+
+
+class SimulatedCamera:
+    def __init__(
+        self,
+        world: World,
+        camera: Camera,
+        pose_at: Callable[[float], Pose | None],
+        *,
+        rate_hz: float = 5.0,
+        seed: int = 0,
+        imperfections: Imperfections = USUAL,
+    ) -> None:
+        """`pose_at` gives the aircraft's pose in the world's frame. The camera truly is at that plus an error."""
+        self.exposures: list[tuple[float, Pose]] = []  # the time and the camera's true pose for each frame
+        self._camera, self._pose_at, self._rate_hz, self._flaws = camera, pose_at, rate_hz, imperfections
+        self._rng = np.random.default_rng(seed)
+        self._last_index: int | None = None
+
+        valid = world.values[np.isfinite(world.values)]
+        self._background, self._spread = float(np.median(valid)), float(valid.std(dtype=float))
+        self._pixel_m = world.pixels.cell_m
+        self._first_centre_m = (
+            np.array([world.pixels.west_m, world.pixels.south_m]) + (0.5 - BORDER_PX) * self._pixel_m
+        )
+        self._pyramid = [_filled(world, self._background)]
+        while min(self._pyramid[-1].shape) > 8:
+            self._pyramid.append(cv2.pyrDown(self._pyramid[-1]))
+
+        self._noise = self._rng.standard_normal(camera.width_px * camera.height_px + 2**20, dtype=np.float32)
+        self._noise *= imperfections.noise * self._spread
+        self._error_size = np.repeat([imperfections.position_m, math.radians(imperfections.angle_deg)], 3)
+        self._error = self._error_size * self._rng.standard_normal(6)
+
+    def read(self, now_s: float) -> Frame | None:
+        index = math.floor(now_s * self._rate_hz + 1e-6)
+        if index == self._last_index:
+            return None
+        arrived_s = index / self._rate_hz
+        exposed_s = arrived_s - self._flaws.delay_s
+        aircraft = self._pose_at(exposed_s)
+        if aircraft is None:
+            return None
+        if self._last_index is not None:
+            kept = math.exp(-abs(index - self._last_index) / self._rate_hz / self._flaws.drift_s)
+            fresh = self._error_size * self._rng.standard_normal(6)
+            self._error = kept * self._error + math.sqrt(1 - kept**2) * fresh
+        self._last_index = index
+
+        pose = Pose(*(self._error + self._camera.pose(aircraft)).tolist())
+        self.exposures.append((exposed_s, pose))
+        image = self.render(pose)
+        start = self._rng.integers(2**20)
+        image += self._noise[start : start + image.size].reshape(image.shape)
+        image += np.float32(self._flaws.bias * self._spread * self._rng.standard_normal())
+        return Frame(image, arrived_s)
+
+    def close(self) -> None:
+        pass
+
+    def render(self, pose: Pose) -> Floats:
+        """What a camera at exactly this pose sees: blurred, but free of noise."""
+        pose = pose._replace(height_m=max(pose.height_m, LOWEST_M))
+        width, height = self._camera.width_px, self._camera.height_px
+        level, blur_px2 = self._level(pose.height_m * math.radians(self._flaws.blur_deg) / self._pixel_m)
+        ground, pixel_m = self._pyramid[level], self._pixel_m * 2**level
+
+        to_level = self._camera.to_ground(pose)
+        to_level[:2] = (to_level[:2] - self._first_centre_m[:, None] * to_level[2]) / pixel_m
+        corners = to_level @ np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
+        sees_sky = (corners[2] < 1e-3).any()
+        if not sees_sky:
+            at = corners[:2] / corners[2]
+            left, bottom = np.maximum(at.min(axis=1) - 5, 0).astype(int)
+            right, top = np.maximum(at.max(axis=1) + 6, 0).astype(int)
+            ground = ground[bottom:top, left:right]
+            to_level[:2] -= np.array([[left], [bottom]]) * to_level[2]
+        if ground.size == 0:
+            return np.full((height, width), self._background, np.float32)
+        if blur_px2 > 0:
+            third = np.array([blur_px2 / 6, 1 - blur_px2 / 3, blur_px2 / 6])
+            taps = np.convolve(np.convolve(third, third), third)
+            ground = cv2.sepFilter2D(ground, -1, taps, taps)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        image = cv2.warpPerspective(
+            ground, to_level, (width, height), flags=flags, borderValue=self._background
+        )
+        if sees_sky:
+            row, column = np.ogrid[:height, :width]
+            image[to_level[2, 0] * column + to_level[2, 1] * row + to_level[2, 2] < 1e-3] = np.nan
+        return image
+
+    def _level(self, blur_px: float) -> tuple[int, float]:
+        """The coarsest level that is sharp enough, and the variance left to add there, in its own pixels."""
+        for level in reversed(range(len(self._pyramid))):
+            left_px2 = (blur_px**2 - (4**level - 1) / 3) / 4**level - BILINEAR_PX2
+            if left_px2 >= 0:
+                return level, min(left_px2, 1.5)
+        return 0, 0.0
+
+
+def _filled(world: World, background: float) -> Floats:
+    """With a border. Ground without data carries on its nearest value a little way, so that edges do not glare."""
+    values = np.pad(world.values, BORDER_PX, constant_values=np.nan)
+    missing = np.isnan(values)
+    away_px, nearest = cv2.distanceTransformWithLabels(
+        missing.astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    reach_px = np.clip(1.5 / world.pixels.cell_m, 4, BORDER_PX / 2)
+    return np.where(away_px <= reach_px, values[~missing][nearest - 1], np.float32(background))
