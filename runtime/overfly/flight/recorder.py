@@ -10,7 +10,7 @@ import shutil
 import struct
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
@@ -189,10 +189,9 @@ class Recorder:
         return Record("image", shot.time_s, fields)
 
     def _carry_over(self, earlier: "Recording") -> int:
-        """Copy in what the earlier flights saw, so that this folder stands alone. Gives the last image number."""
+        """Copy in what earlier flights saw, so that this folder stands alone. Gives the last image number."""
         last = 0
-        journal = Log(self.folder / JOURNAL)
-        try:
+        with closing(Log(self.folder / JOURNAL)) as journal:
             for record in earlier.records("observation", "image", "position", "takeoff"):
                 if record.kind == "image":
                     if not (source := earlier.image_path(record)):
@@ -201,6 +200,4 @@ class Recorder:
                     last = max(last, int(source.stem))
                 carried = record._replace(fields={**record.fields, "earlier": record.earlier + 1})
                 journal.append(carried.to_bytes(), durable=False)
-        finally:
-            journal.close()
         return last

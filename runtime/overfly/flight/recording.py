@@ -1,4 +1,4 @@
-"""Reads a flight folder back. The journal is streamed, so a long flight takes no more memory than a short one."""
+"""Reads a flight folder back. The journal is streamed, so memory does not grow with the flight."""
 
 import json
 import re
@@ -38,7 +38,7 @@ class Recording:
         self.site = Site.from_json(header["site"])
 
     def records(self, *kinds: str) -> Iterator[Record]:
-        """The whole records of these kinds (of all, if none is named), in the order in which they were made."""
+        """The whole records of these kinds (of all, if none is named), oldest first."""
         for record, _ in read_records(self.folder / JOURNAL):
             if not kinds or record.kind in kinds:
                 yield record
@@ -48,7 +48,7 @@ class Recording:
         return max((end for _, end in read_records(self.folder / JOURNAL)), default=0)
 
     def image_path(self, record: Record) -> Path | None:
-        """The file of an "image" record, unless it is gone. A folder from elsewhere cannot name other files."""
+        """The file of an "image" record, unless it is gone. A record can name nothing outside images/."""
         name = record.fields["name"]
         path = self.folder / IMAGES / name
         return path if re.fullmatch(r"\d+\.jpg", name) and path.is_file() else None

@@ -1,0 +1,179 @@
+"""The results of a flight, written once it has landed, from the map and the journal.
+
+A replay writes them with the same code. summary.json comes last, so a folder that has one has them all.
+"""
+
+import math
+from collections import defaultdict
+from contextlib import closing
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rasterio.io import MemoryFile
+from rasterio.transform import Affine
+
+from overfly.arrays import Floats
+from overfly.flight import folder as names
+from overfly.flight.folder import disk_errors, plain, to_json, write_whole
+from overfly.flight.hotspots import INSPECTED_SHARE, find_spots, lonlat, to_features
+from overfly.flight.journal import Record
+from overfly.flight.outcome import Outcome
+from overfly.flight.recording import Recording
+from overfly.flight.writer import Log
+from overfly.mission.site import Site
+from overfly.sensing.camera import Pose
+
+if TYPE_CHECKING:
+    from overfly.flight.surveyor import Surveyor
+
+
+def write_outputs(
+    folder: Path | str, surveyor: "Surveyor", outcome: Outcome, extra: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """Call it after the recorder is closed. Gives the summary, of which `extra` becomes part."""
+    recording, result = Recording(folder), result_of(outcome, extra)
+    # A replay can measure neither the timings nor a simulation's score again, so the journal keeps them.
+    with disk_errors(recording.folder), closing(Log(recording.folder / names.JOURNAL)) as journal:
+        end_s = (outcome.takeoff_s or 0.0) + outcome.flight_time_s
+        journal.append(Record("result", end_s, result).to_bytes(), durable=True)
+    return write_results(recording, surveyor, plain(result))
+
+
+def result_of(outcome: Outcome, extra: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The part of the summary that does not come from the map."""
+    return {
+        "end_reason": outcome.end_reason,
+        "takeoff_s": outcome.takeoff_s,
+        "flight_time_s": round(outcome.flight_time_s, 2),
+        "frame_ms": _percentiles(outcome.frame_ms),
+        "replan_ms": _percentiles(outcome.replan_ms),
+        "counts": outcome.counts,
+        **(extra or {}),
+    }
+
+
+def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, Any]) -> dict[str, Any]:
+    site, mission = recording.site, recording.mission
+    notes: dict[str, list[Record]] = defaultdict(list)
+    for record in recording.records("position", "image", "takeoff", "utc", "gap"):
+        notes[record.kind].append(record)
+    images = [record for record in notes["image"] if recording.image_path(record)]
+    takeoffs = {record.earlier: record.time_s for record in notes["takeoff"]}
+    if result["takeoff_s"] is not None:
+        takeoffs[0] = result["takeoff_s"]
+    paths = _paths(site, notes["position"], takeoffs)
+    spots = find_spots(site, surveyor)
+    features = to_features(spots, site, images, surveyor.camera, mission.flight.altitude_m[0])
+    mean, std = surveyor.estimate()
+    seen, inspected = np.isfinite(surveyor.seen_from_m), np.isfinite(surveyor.inspected_s)
+    areas = {"field": True, "seen": seen, "inspected": inspected, "hotspots": spots.rank > 0}
+    areas["hotspots_inspected"] = inspected & (spots.rank > 0)
+    summary = {
+        "format": names.FORMAT,
+        "planner": mission.planner,
+        "seed": recording.seed,
+        "takeoff_utc": _utc(notes["utc"], result["takeoff_s"]),
+        "distance_m": next(
+            (p["properties"]["distance_m"] for p in paths if not p["properties"]["earlier"]), 0.0
+        ),
+        "earlier_flights": max((record.earlier for kind in notes.values() for record in kind), default=0),
+        "threshold": surveyor.threshold(),
+        "interesting_side": "above" if surveyor.sign > 0 else "below",
+        "hotspots": len(spots),
+        "hotspots_inspected": (spots.inspected_share >= INSPECTED_SHARE).sum(),
+        **{
+            f"{k}_m2": round((site.inside & cells).sum() * site.grid.cell_m**2, 2)
+            for k, cells in areas.items()
+        },
+        "images": len(images),
+        "records_lost": sum(record.fields["records"] for record in notes["gap"]),
+        **result,
+    }
+    coverage = {
+        "probability of being interesting": surveyor.chance(),
+        "lowest height seen from (m)": np.where(seen, surveyor.seen_from_m, np.nan),
+        "inspected (1) or not (0)": inspected,
+    }
+    files = {
+        names.MAP: _geotiff(site, {"estimate": mean, "standard deviation": std}),
+        names.COVERAGE: _geotiff(site, coverage),
+        names.HOTSPOTS: to_json({"type": "FeatureCollection", "features": features}),
+        names.PATH: to_json({"type": "FeatureCollection", "features": paths}),
+        f"{names.IMAGES}/geo.txt": _geo_txt(site, images),
+        names.SUMMARY: to_json(summary, 1) + b"\n",
+    }
+    with disk_errors(recording.folder):
+        (recording.folder / names.IMAGES).mkdir(exist_ok=True)
+        for name, data in files.items():
+            write_whole(recording.folder / name, data)
+    return plain(summary)
+
+
+def _percentiles(milliseconds: list[float]) -> dict[str, float | None]:
+    return {f"p{p}": round(np.percentile(milliseconds, p), 3) if milliseconds else None for p in (50, 99)}
+
+
+def _utc(notes: list[Record], time_s: float | None) -> str | None:
+    if not notes or time_s is None:
+        return None
+    unix_s = notes[-1].fields["unix_s"] + time_s - notes[-1].time_s
+    return f"{datetime.fromtimestamp(unix_s, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _geotiff(site: Site, bands: dict[str, Any]) -> bytes:
+    grid = site.grid
+    north_m = grid.south_m + grid.rows * grid.cell_m
+    with MemoryFile() as memory:
+        with memory.open(
+            driver="GTiff",
+            width=grid.columns,
+            height=grid.rows,
+            count=len(bands),
+            dtype="float32",
+            nodata=np.nan,
+            crs=site.frame.crs,
+            transform=Affine(grid.cell_m, 0, grid.west_m, 0, -grid.cell_m, north_m),
+            compress="deflate",
+        ) as raster:
+            raster.write(np.where(site.inside, list(bands.values()), np.nan).astype(np.float32)[:, ::-1])
+            raster.descriptions = tuple(bands)
+        return memory.read()
+
+
+def _paths(site: Site, positions: list[Record], takeoffs: dict[int, float]) -> list[dict[str, Any]]:
+    """One line for each flight, oldest first."""
+    features = []
+    for earlier in sorted({record.earlier for record in positions}, reverse=True):
+        rows = [(r.time_s, *r.fields["pose"]) for r in positions if r.earlier == earlier]
+        track: Floats = np.array(rows, float)  # [point, (time, *Pose)]
+        track[:, 0] -= takeoffs.get(earlier, track[0, 0])
+        track = track[(track[:, 0] >= 0) & np.isfinite(track).all(axis=1)]
+        if len(track) < 2:
+            continue
+        properties = {
+            "earlier": earlier,
+            "height_datum": "ground at home",
+            "distance_m": round(np.linalg.norm(np.diff(track[:, 1:4], axis=0), axis=1).sum(), 1),
+            "time_s": track[:, 0].round(2),
+            "heading_deg": np.degrees(track[:, 6]).round() % 360,
+        }
+        coordinates = np.column_stack([lonlat(site, track[:, 1:3]), track[:, 3].round(2)])
+        geometry = {"type": "LineString", "coordinates": coordinates}
+        features.append({"type": "Feature", "properties": properties, "geometry": geometry})
+    return features
+
+
+def _geo_txt(site: Site, images: list[Record]) -> bytes:
+    """OpenDroneMap's list: name, longitude, latitude, altitude, yaw, pitch, roll."""
+    above_sea = all(image.fields["alt_amsl_m"] is not None for image in images)
+    lines = ["EPSG:4326"]
+    for image in images:
+        pose = Pose(*image.fields["pose"])
+        lat_deg, lon_deg = site.frame.to_latlon(pose.x_m, pose.y_m)
+        altitude_m = image.fields["alt_amsl_m"] if above_sea else pose.height_m
+        angles = (pose.yaw_rad % math.tau, pose.pitch_rad, pose.roll_rad)
+        degrees = " ".join(f"{math.degrees(angle):.1f}" for angle in angles)
+        lines.append(f"{image.fields['name']} {lon_deg:.8f} {lat_deg:.8f} {altitude_m:.2f} {degrees}")
+    return "\n".join([*lines, ""]).encode()

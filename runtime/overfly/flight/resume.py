@@ -1,0 +1,43 @@
+"""Carrying on with the next battery: an earlier flight's frames are fused again, so no map state is stored."""
+
+from pathlib import Path
+
+import numpy as np
+
+from overfly.errors import InputError
+from overfly.flight.recording import Recording
+from overfly.flight.surveyor import Surveyor
+from overfly.mission.spec import Mission
+from overfly.sensing.observation import Observation
+
+
+def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
+    """Fuse all that the flight in `folder` knew into a new surveyor. Writes nothing.
+
+    Pass the result to the next flight's `Recorder` as `earlier`, so that its folder replays on its own.
+    """
+    recording = Recording(folder)
+    if difference := _difference(recording, surveyor):
+        raise InputError(
+            f"cannot resume {folder}: {difference}; use that flight's mission, or leave out --resume"
+        )
+    for record in recording.records("observation"):
+        surveyor.fuse(Observation.from_bytes(record.data))
+    return recording
+
+
+def _difference(recording: Recording, surveyor: Surveyor) -> str | None:
+    """What is interesting, the heights, the budget and the planner may all change between batteries."""
+    then, now = recording.site, surveyor.site
+    if then.frame != now.frame or not then.field.equals(now.field):
+        return "it surveyed a different field"
+    if then.grid != now.grid or not np.array_equal(then.inside, now.inside):
+        return f"its grid is different (cells of {then.grid.cell_m:g} m, and now {now.grid.cell_m:g} m)"
+    if (old := _camera(recording.mission)) != (new := _camera(surveyor.mission)):
+        return f"its camera is different ({old}, and now {new})"
+    return None
+
+
+def _camera(mission: Mission) -> str:
+    sensor = mission.sensor
+    return f"{sensor.kind}, {sensor.pixels[0]}×{sensor.pixels[1]}, {sensor.fov_deg:g}°"

@@ -1,0 +1,65 @@
+"""The report's numbers and verdicts, in a pilot's words."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(abs(round(seconds)), 60)
+    return f"{'−' if round(seconds) < 0 else ''}{minutes}:{rest:02d}"
+
+
+def area(square_m: float) -> str:
+    if square_m >= 10_000:
+        return f"{square_m / 10_000:,.1f} ha"
+    return f"{square_m:,.0f} m²" if square_m >= 10 else f"{square_m:.2g} m²"
+
+
+def percent(share: float) -> str:
+    """Never rounds to all or to nothing."""
+    return f"{min(max(round(100 * share), share > 0), 100 - (share < 1 - 1e-6)):d}%"
+
+
+def reading(value: float, spread: float) -> str:
+    """A sensor value, to a hundredth of the spread of those beside it."""
+    decimals = 2 - math.floor(math.log10(spread or abs(value) or 1))
+    return f"{value:,.{max(decimals, 0)}f}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def headline(summary: dict[str, Any]) -> str:
+    spots, inspected = summary["hotspots"], summary["hotspots_inspected"]
+    if not summary["seen_m2"]:
+        return "Nothing was mapped"
+    if not spots:
+        share = summary["seen_m2"] / summary["field_m2"]
+        return "No hot spots found" + ("" if share > 0.99 else f" in the {percent(share)} of the field seen")
+    found = f"Found {counted(spots, 'hot spot')} and inspected"
+    if inspected == spots:
+        return f"{found} {'it' if spots == 1 else 'them all'} up close"
+    share = summary["hotspots_inspected_m2"] / summary["hotspots_m2"]
+    return f"{found} {percent(share)} of {'its' if spots == 1 else 'their'} area up close"
+
+
+def verdict(simulation: dict[str, Any]) -> str:
+    """The simulated flight against the lawnmower's."""
+    ours, mower = simulation["t90_s"], simulation["lawnmower"]["t90_s"]
+    if not simulation["interesting_m2"]:
+        return "The simulated world has nothing interesting, so there is no race with a lawnmower."
+    if ours is None:
+        done = f"It inspected {percent(simulation['inspected_share'])} of the truly interesting ground"
+        return done + ("." if mower is None else f"; a lawnmower reaches 90% after {clock(mower)}.")
+    done = f"90% of the truly interesting ground was inspected after {clock(ours)}"
+    return done + (
+        "; a lawnmower never gets there." if mower is None else f"; a lawnmower needs {clock(mower)}."
+    )
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    function.__name__: function  # type: ignore[misc]
+    for function in (clock, area, percent, reading, counted, headline, verdict)
+}
