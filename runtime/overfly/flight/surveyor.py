@@ -1,0 +1,92 @@
+"""Perception and planning as one deterministic unit: frames in, routes out.
+
+It does no I/O and reads no clock, so the same calls in the same order give the same map and the same routes.
+That is what makes a replay exact. One thread uses it at a time.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import shapely
+
+from overfly.arrays import Floats
+from overfly.maps.gaussian import GaussianMap
+from overfly.maps.interest import HotSpots
+from overfly.maps.view import View
+from overfly.mission.airspace import Airspace
+from overfly.mission.grid import Grid
+from overfly.mission.site import Site
+from overfly.mission.spec import Mission
+from overfly.planners.base import Planner, Situation, Task
+from overfly.planners.motion import Motion
+from overfly.planners.registry import PLANNERS
+from overfly.sensing.camera import Camera, Pose
+from overfly.sensing.footprint import mark_inspected
+from overfly.sensing.observation import Observation
+from overfly.sensing.projection import project
+
+
+class Surveyor:
+    def __init__(
+        self, mission: Mission, site: Site, *, seed: int = 0, planner: Callable[[Task], Planner] | None = None
+    ) -> None:
+        self._mission, self._site, self._seed = mission, site, seed
+        self._make_planner = planner or PLANNERS[mission.planner]
+        self._planner: Planner | None = None
+        sensor = mission.sensor
+        self.camera = Camera(*sensor.pixels, sensor.fov_deg, gimbal=sensor.mount != "fixed")
+        self.motion = Motion(float(mission.flight.speed_mps))
+        self._map = GaussianMap(site.grid, site.inside, self.camera.focal_px)
+        self._interest = HotSpots(mission.interest, self._map)
+        self.sign = self._interest.sign
+        self.seen_from_m = self._map.seen_from_m
+        self.inspected_s = np.full(site.grid.shape, np.inf)
+
+    def task(self, airspace: Airspace) -> Task:
+        low_m, high_m = map(float, self._mission.flight.altitude_m)
+        return Task(self._site.field, airspace, self.camera, self.motion, low_m, high_m, self._seed)
+
+    def begin(self, airspace: Airspace) -> None:
+        """Start planning afresh within `airspace`. The map is kept."""
+        self._planner = self._make_planner(self.task(airspace))
+
+    def observe(self, image: Floats, aircraft: Pose, time_s: float) -> Observation | None:
+        return project(image, self.camera, self.camera.pose(aircraft), self._site.grid, time_s)
+
+    def fuse(self, look: Observation) -> None:
+        self._map.fuse(look)
+        low_m = self._mission.flight.altitude_m[0]
+        mark_inspected(self.inspected_s, self._site.grid, self.camera, look.pose, low_m, look.time_s)
+
+    def plan(self, situation: Situation) -> Floats:
+        assert self._planner is not None, "begin() comes first"
+        site = self._site
+        seen, inspected = np.isfinite(self.seen_from_m), np.isfinite(self.inspected_s)
+        return self._planner.plan(View(site.grid, site.inside, self.chance(), seen, inspected), situation)
+
+    def estimate(self) -> tuple[Floats, Floats]:
+        return self._map.estimate()
+
+    def threshold(self) -> float:
+        return self._interest.threshold()
+
+    def chance(self) -> Floats:
+        return self._interest.chance()
+
+    def warm_up(self) -> None:
+        """Rehearse on a small field of noise, so that nothing is compiled or loaded in flight."""
+        low_m = float(self._mission.flight.altitude_m[0])
+        side_m = max(6 * self.camera.footprint_m(low_m)[0], 20.0)
+        field = shapely.box(0, 0, side_m, side_m)
+        grid = Grid.covering(field.bounds, side_m / 30)
+        site = Site(self._site.frame, field, field, shapely.Polygon(), grid, np.ones(grid.shape, bool), None)
+        rehearsal = Surveyor(self._mission, site)
+        rehearsal.begin(Airspace(site, (side_m / 2, side_m / 2)))
+        pose = Pose(side_m / 2, side_m / 2, low_m)
+        image = np.random.default_rng(0).random((self.camera.height_px, self.camera.width_px), np.float32)
+        look = rehearsal.observe(image, pose, 0.0)
+        assert look is not None
+        rehearsal.fuse(look)
+        route = rehearsal.plan(Situation(np.array(pose[:3]), np.empty((0, 3)), 0, 3600.0))
+        self.motion.times(route)
+        rehearsal.estimate()

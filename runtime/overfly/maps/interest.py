@@ -1,0 +1,70 @@
+"""The hot-spot objective: from a Gaussian map and a threshold to the chance that each cell is interesting."""
+
+import math
+
+import cv2
+import numpy as np
+
+from overfly.arrays import Floats, kernel
+from overfly.maps.gaussian import GaussianMap
+from overfly.mission.spec import Interest
+
+USUAL_SHARE = 0.05  # of a field that is past a fixed threshold, assumed until the map knows better
+USUAL_WEIGHT = 0.02  # that assumption counts as much as seeing this share of the field
+NEIGHBOURHOOD_M = 12.0  # the scale on which unseen ground is guessed from seen ground
+
+
+class HotSpots:
+    def __init__(self, interest: Interest, belief: GaussianMap) -> None:
+        self._belief = belief
+        self.sign = 1 if interest.above is not None or interest.highest_percent is not None else -1
+        self._fixed = interest.above if self.sign > 0 else interest.below
+        percent = interest.highest_percent if self.sign > 0 else interest.lowest_percent
+        self._share = USUAL_SHARE if percent is None else percent / 100
+        self._cells = int(belief.inside.sum())
+
+    def threshold(self) -> float:
+        """In the sensor's units. A percentile is of the ground seen so far, and NaN before any is."""
+        if self._fixed is not None:
+            return self._fixed
+        mean, _ = self._belief.at(self._belief.sample)
+        if not mean.size:
+            return math.nan
+        return self.sign * float(np.quantile(self.sign * mean.astype(np.float64), 1 - self._share))
+
+    def chance(self) -> Floats:
+        """[row, column]. Unseen cells take after the seen ones near them, and else after the whole field."""
+        belief = self._belief
+        seen = belief.seen
+        known = _past(*belief.at(seen), self.threshold(), self.sign)
+        chance = np.zeros(belief.grid.shape, np.float32)
+        chance.flat[seen] = known
+        if len(seen) == self._cells:
+            return chance
+        assumed = USUAL_WEIGHT * min(self._cells, 25_000)
+        rate = float(known.sum() + assumed * self._share) / (len(seen) + assumed)
+        is_seen = np.isfinite(belief.seen_from_m)
+        guess = self._guess(chance, is_seen.astype(np.float32), rate)
+        np.copyto(chance, guess, where=belief.inside & ~is_seen)
+        return chance
+
+    def _guess(self, chance: Floats, seen: Floats, rate: float) -> Floats:
+        grid = self._belief.grid
+        block = max(1, round(NEIGHBOURHOOD_M / grid.cell_m))
+        coarse = (math.ceil(grid.columns / block), math.ceil(grid.rows / block))
+        found, looked = (
+            cv2.GaussianBlur(cv2.resize(layer, coarse, interpolation=cv2.INTER_AREA), (5, 5), 1)
+            for layer in (chance, seen)
+        )
+        guess: Floats = cv2.resize((found + 0.05 * rate) / (looked + 0.05), (grid.columns, grid.rows))
+        return guess
+
+
+@kernel
+def _past(mean: Floats, std: Floats, threshold: float, sign: int) -> Floats:
+    chance = np.zeros(len(mean), np.float32)
+    for i in range(len(mean)):
+        z = sign * (mean[i] - threshold) / std[i]
+        if z > -4:
+            chance[i] = 0.5 * math.erfc(-z / math.sqrt(2.0))
+    return chance

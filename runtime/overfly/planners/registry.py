@@ -1,0 +1,9 @@
+"""The planners that a mission can name."""
+
+from collections.abc import Callable
+
+from overfly.planners.base import Planner, Task
+from overfly.planners.coverage import Coverage
+from overfly.planners.route import Route
+
+PLANNERS: dict[str, Callable[[Task], Planner]] = {"route": Route, "coverage": Coverage}

@@ -1,0 +1,97 @@
+"""The high pass: whether it pays, and its route.
+
+Seeing a cell from high up saves mowing it, unless it then has to be inspected anyway. That saving is the price
+at which the pass is annealed, heights included, so it climbs and descends on the way and leaves out corners
+that cost more than they save.
+"""
+
+import numpy as np
+
+from overfly.arrays import Floats
+from overfly.maps.view import View
+from overfly.planners.route.anneal import Aim
+from overfly.planners.route.search import Search, pool
+
+LOWEST = 1.5  # times the inspection height
+BATTERY_SHARE = 0.4  # the most of the time left that one pass may take
+USUAL_NEED = 0.3  # share of a field that a low tour has to cover, assumed until enough of it is seen
+USUAL_WEIGHT = 0.03  # that assumption counts as much as seeing this share of the field
+DETOURS = 1.25  # a tour of scattered tiles takes this much longer than mowing as many
+CELLS_ACROSS = 14
+MOVES = 3000
+
+
+class Scout:
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._top_m = 0.0
+        self._back_by_s = 0.0  # the time left at which this pass must be over
+        self._wait_until_s = np.inf  # the time left before which a pass that did not pay is not tried again
+
+    def plan(self, view: View, route: Floats, fixed: int, time_s: float, under_way: bool) -> Floats:
+        """`route` improved, or with a new pass after its `fixed` points, or cut down to those."""
+        task = self._search.task
+        swath_m = task.camera.footprint_m(task.low_m)[0]
+        mow_s = view.grid.cell_m**2 / swath_m * task.motion.pace.level  # for one cell
+        top_m = min(task.high_m, task.camera.focal_px * view.grid.cell_m)  # no pixel wider than a cell
+        unseen = view.to_scout()
+        unseen_s = float(unseen.sum()) * mow_s
+        if top_m < LOWEST * task.low_m or (not under_way and (time_s > self._wait_until_s or unseen_s < 60)):
+            return route[:fixed]
+        need, known_s = _need(view, swath_m, mow_s, time_s)
+        price = (1 - need) * mow_s
+        if 1 - need < 1.3 * task.low_m / top_m or known_s > (4.0 if under_way else 0.5) * time_s:
+            self._wait_until_s = time_s - 30
+            return route[:fixed]
+        if not under_way:
+            return self._begin(view, unseen, route[:fixed], top_m, price, time_s)
+        ground = self._search.ground(view.grid, unseen, self._top_m, CELLS_ACROSS, np.inf)
+        aim = self._aim(self._top_m, price, time_s)
+        return self._search.anneal(route, fixed, ground, aim, price, 0.5, MOVES // 3).points
+
+    def _aim(self, top_m: float, price: float, time_s: float) -> Aim:
+        task = self._search.task
+        band_m = (max(LOWEST * task.low_m, top_m / 3), top_m)
+        limit_s = time_s - self._back_by_s
+        return Aim(np.inf, 1.0, limit_s, (price / 30, price), band_m, task.low_m, task.airspace.home_xy)
+
+    def _begin(
+        self, view: View, unseen: Floats, kept: Floats, top_m: float, price: float, time_s: float
+    ) -> Floats:
+        """The pass that saves most, of those from a few heights; none unless it saves a good deal."""
+        search, task = self._search, self._search.task
+        self._back_by_s = (1 - BATTERY_SHARE) * time_s
+        self._wait_until_s = time_s - 30
+        best, best_s = kept, 10.0
+        for height_m in np.unique(
+            np.maximum(top_m * np.array([0.5, 0.72, 1.0]), LOWEST * task.low_m)
+        ).tolist():
+            ground = search.ground(view.grid, unseen, height_m, CELLS_ACROSS, np.inf)
+            aim = self._aim(height_m, price, time_s)
+            route, _ = search.draft(kept, ground, aim._replace(goal=0.97 * float(ground.worth.sum())), 2)
+            result = search.anneal(route, len(kept), ground, aim, price, 3.0, MOVES)
+            spent_s = result.time_s + (result.points[-1, 2] - task.low_m) * task.motion.pace.down
+            # Ground beyond what the battery could inspect only widens the choice.
+            saved_s = (
+                min(price * result.worth, time_s * (price * result.worth / time_s) ** 0.5) - 1.2 * spent_s
+            )
+            if saved_s > best_s:
+                best, best_s, self._top_m = result.points, saved_s, height_m
+        return best
+
+
+def _need(view: View, swath_m: float, mow_s: float, time_s: float) -> tuple[float, float]:
+    """The share of the ground that a low tour will have to cover, and the seconds of that already known."""
+    block = max(1, round(swath_m / view.grid.cell_m))
+    found = pool(view.chance * (view.seen & (view.chance > 0.1)), block)
+    ranked = np.sort(found[found > 0])
+    needed = found >= (
+        ranked[np.searchsorted(ranked.cumsum(), 0.1 * ranked.sum())] if ranked.size else np.inf
+    )
+    seen, inspected = (
+        pool(layer.astype(np.float32), block) for layer in (view.seen, view.inspected & view.seen)
+    )
+    assumed = USUAL_WEIGHT * min(float(view.inside.sum()), 2 * time_s / mow_s)
+    cells, all_seen = float(seen[needed].sum()), float(seen.sum())
+    share = (min(DETOURS * cells, (cells + all_seen) / 2) + USUAL_NEED * assumed) / (all_seen + assumed)
+    return share, DETOURS * (cells - float(inspected[needed].sum())) * mow_s
