@@ -15,6 +15,7 @@ import numpy as np
 from overfly.arrays import Floats, kernel
 
 CORNER_STEPS = 64
+RECOVERY_M = 40.0  # the length of leg over which a corner's whole cost is paid
 
 
 class Pace(NamedTuple):
@@ -38,7 +39,7 @@ class Motion:
         speed = self.speed_mps
         corner_mps = np.minimum(speed, np.sqrt(7.5 * np.sqrt(1 - half_sine**2) / half_sine))
         lost = 1 - corner_mps / speed
-        corner_s = lost * (2.0 + 0.6 * speed * lost)
+        corner_s = np.minimum(lost * (3.5 + 5.0 * lost), 0.4 + 0.8 * speed)
         return Pace(1.01 / speed, 1 / self.climb_mps, 1 / self.descent_mps, np.append(corner_s, corner_s[-1]))
 
     def times(self, points: Floats) -> Floats:
@@ -62,24 +63,24 @@ def leg_s(points: Floats, a: int, b: int, pace: Pace) -> float:
     rise_m = points[b, 2] - points[a, 2]
     # The waypoint is not passed until its height is reached, and PX4 eases into that.
     vertical_s = max(rise_m * pace.up, -rise_m * pace.down)
-    return max(level_m * pace.level, vertical_s) + min(vertical_s, 1.5)
+    return max(level_m * pace.level, vertical_s + min(vertical_s, 2.5))
 
 
 @kernel
 def corner_s(points: Floats, a: int, b: int, c: int, pace: Pace) -> float:
     in_x, in_y = points[b, 0] - points[a, 0], points[b, 1] - points[a, 1]
     out_x, out_y = points[c, 0] - points[b, 0], points[c, 1] - points[b, 1]
-    out_m2 = out_x**2 + out_y**2
-    lengths_m2 = math.sqrt((in_x**2 + in_y**2) * out_m2)
-    if lengths_m2 < 1e-6:
+    in_m, out_m = math.sqrt(in_x**2 + in_y**2), math.sqrt(out_x**2 + out_y**2)
+    if in_m * out_m < 1e-6:
         return 0.0
-    step = CORNER_STEPS * math.sqrt(
-        min(max(0.5 - 0.5 * (in_x * out_x + in_y * out_y) / lengths_m2, 0.0), 1.0)
-    )
+    cosine = (in_x * out_x + in_y * out_y) / (in_m * out_m)
+    step = CORNER_STEPS * math.sqrt(min(max(0.5 - 0.5 * cosine, 0.0), 1.0))
     below = int(step)
     turn_s = pace.corner_s[below] + (step - below) * (pace.corner_s[below + 1] - pace.corner_s[below])
-    # PX4 looks one waypoint ahead and is ready to stop there, so a short next leg slows it as well.
-    return max(turn_s, 2.0 * (1 - out_m2 / 144.0))
+    # Corners close together share their braking. But PX4 is always ready to stop at the next waypoint, so
+    # a short leg to that slows it even with no turn.
+    apart = (min(in_m, RECOVERY_M) + min(out_m, RECOVERY_M)) / (2 * RECOVERY_M)
+    return turn_s * apart + max(0.1 * (12.0 - out_m), 0.0)
 
 
 @kernel
