@@ -1,0 +1,115 @@
+"""How long the aircraft may still fly, and how long a way home takes, from what this flight has measured.
+
+`Motion` knows a stock quadrotor in still air. A slower aircraft or a wind shows as `pace`, which only ever
+makes things take longer.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+
+from overfly.errors import InputError
+from overfly.mission.site import Site
+from overfly.mission.spec import Mission
+from overfly.planners.motion import Motion
+
+RESERVE_S = 6.0
+LEAST_PACE = 1.03  # a reserve that grows with what is still to be flown
+PACE_MEMORY_S = 120.0
+PACE_PRIOR_S = 20.0  # the model counts for as much as this much measured flight
+STOCK_RETURN_MPS = 5.0  # what `Motion.return_s` takes PX4's return to fly at
+RESERVE_PERCENT = 15.0
+DRAIN_MEMORY_PERCENT = 10
+
+Point = tuple[float, float, float]  # x, y, height
+
+
+class Budget:
+    def __init__(self, motion: Motion, budget_s: float) -> None:
+        self.motion, self.budget_s = motion, budget_s
+        self.return_height_m = 30.0
+        self.return_mps = STOCK_RETURN_MPS
+        self.reserve_percent = RESERVE_PERCENT
+        self.takeoff_s: float | None = None
+        self._took_s = self._modelled_s = 0.0
+        self._drops: deque[tuple[float, int]] = deque(maxlen=100)  # when the battery first read each percent
+
+    @property
+    def pace(self) -> float:
+        """Real seconds for each of `Motion`'s."""
+        measured = (self._took_s + PACE_PRIOR_S) / max(self._modelled_s + PACE_PRIOR_S, 1.0)
+        return min(max(measured, 1.0), 4.0) * LEAST_PACE
+
+    def flew(self, took_s: float, modelled_s: float) -> None:
+        keep = math.exp(-took_s / PACE_MEMORY_S)
+        self._took_s = self._took_s * keep + took_s
+        self._modelled_s = self._modelled_s * keep + modelled_s
+
+    def battery(self, now_s: float, percent: int) -> None:
+        """A reading in flight. One that rises is a battery recovering from load, and is not believed."""
+        if not self._drops or percent < self._drops[-1][1]:
+            self._drops.append((now_s, percent))
+
+    def battery_left_s(self, now_s: float) -> float:
+        """Until the reserve, at the faster of the whole flight's drain and the recent one."""
+        if not self._drops:
+            return math.inf
+        last_s, percent = self._drops[-1]
+        if percent <= self.reserve_percent:
+            return 0.0
+        # The first reading fell part of the way through a percent, and the next few show the sag under load.
+        drops = list(self._drops)[1:]
+        if len(drops) < 3 or now_s - drops[0][0] < 20:
+            return math.inf
+        until_s = max(last_s, now_s - (last_s - drops[-2][0]))  # a drop that is overdue slows the drain
+        drain = max(
+            (then - percent) / (until_s - then_s)
+            for then_s, then in (drops[0], drops[-DRAIN_MEMORY_PERCENT:][0])
+        )
+        return (percent - self.reserve_percent) / drain - (until_s < now_s) * (now_s - until_s)
+
+    def clock_left_s(self, now_s: float) -> float:
+        return self.budget_s - (0.0 if self.takeoff_s is None else now_s - self.takeoff_s)
+
+    def left_s(self, now_s: float) -> float:
+        """Real seconds until the aircraft must be on the ground, with the reserve taken off."""
+        return min(self.clock_left_s(now_s), self.battery_left_s(now_s)) - RESERVE_S
+
+    def legs_s(self, points: Sequence[Point]) -> float:
+        """In `Motion`'s seconds. From a point on the ground, it starts with the take-off."""
+        if points[0][2] <= 0 and len(points) > 1:
+            return self.motion.takeoff_s(points[1][2]) + self.legs_s(points[1:])
+        return float(self.motion.times(np.array(points))[-1])
+
+    def return_s(self, start: Point, home_xy: tuple[float, float]) -> float:
+        """In `Motion`'s seconds."""
+        distance_m = math.dist(start[:2], home_xy) * STOCK_RETURN_MPS / self.return_mps
+        return self.motion.return_s(distance_m, start[2], self.return_height_m)
+
+    def cost_s(self, points: Sequence[Point], home_xy: tuple[float, float]) -> float:
+        """Real seconds to fly from the first point through the others, then return and land."""
+        return self.pace * (self.legs_s(points) + self.return_s(points[-1], home_xy))
+
+
+def least_budget_s(
+    mission: Mission, site: Site, home_xy: tuple[float, float], return_height_m: float = 30.0
+) -> float:
+    """To take off, reach the field and come back."""
+    budget = Budget(Motion(mission.flight.speed_mps), mission.flight.budget_s)
+    budget.return_height_m = return_height_m
+    low_m = mission.flight.altitude_m[0]
+    distance_m = site.field.distance(shapely.Point(home_xy))
+    out_s = budget.motion.takeoff_s(low_m) + distance_m / mission.flight.speed_mps
+    return budget.pace * (out_s + budget.return_s((distance_m, 0.0, low_m), (0.0, 0.0))) + RESERVE_S
+
+
+def check_budget(mission: Mission, site: Site, home_xy: tuple[float, float]) -> None:
+    least_s = least_budget_s(mission, site, home_xy)
+    if mission.flight.budget_s < least_s:
+        raise InputError(
+            f"a budget of {mission.flight.budget_s:g} s is too small to take off, reach the field and return: "
+            f"set flight.budget_s (or --budget) well above {math.ceil(least_s)}"
+        )

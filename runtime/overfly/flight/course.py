@@ -1,0 +1,93 @@
+"""The route in force, the mission on board, and how far along both the aircraft is.
+
+Progress is read from PX4's echo of its target, since MISSION_CURRENT lags by up to a second.
+"""
+
+import math
+from collections.abc import Sequence
+
+from overfly.flight.budget import Point
+from overfly.flight.rolling import Rolling, Waypoint
+
+SAME_M = 0.1
+ECHO_M = 0.3
+HEIGHT_ACCEPTED_M = 0.8  # PX4's NAV_MC_ALT_RAD
+FASTEST_CLIMB_MPS = 3.0
+
+
+def same(a: Point, b: Point) -> bool:
+    return math.dist(a, b) < SAME_M
+
+
+def agreement(a: Sequence[Point], b: Sequence[Point]) -> int:
+    """How many leading points two lists share."""
+    pairs = list(zip(a, b, strict=False))
+    return next((i for i, pair in enumerate(pairs) if not same(*pair)), len(pairs))
+
+
+def seconds_to_pass(position: Point, waypoint: Waypoint, speed_mps: float) -> float:
+    """The soonest that PX4 could accept the waypoint. 0 or less: it may have done so already."""
+    level_m = math.dist(position[:2], waypoint.point[:2]) - waypoint.radius_m
+    rise_m = abs(waypoint.point[2] - position[2]) - HEIGHT_ACCEPTED_M
+    return max(level_m / speed_mps, rise_m / FASTEST_CLIMB_MPS)
+
+
+class Course:
+    def __init__(self) -> None:
+        self.route: list[Point] = []  # what is left of it
+        self.passed = 0  # points taken off its front, ever
+        self.onboard: Rolling | None = None
+        self.cursor = 0  # the waypoint on board that is being flown to; one past the last on reaching that
+        self.behind: Point | None = None  # the last waypoint passed, if PX4 is flying the line from it
+
+    @property
+    def waypoints(self) -> tuple[Waypoint, ...]:
+        """Those on board that are still to come."""
+        return self.onboard.waypoints[self.cursor :] if self.onboard else ()
+
+    @property
+    def covered(self) -> tuple[Point, ...]:
+        """The route, as far as the mission on board still has it."""
+        return self.onboard.covers[max(self.cursor, self.onboard.takeoff) :] if self.onboard else ()
+
+    def load(self, rolling: Rolling | None) -> None:
+        self.onboard, self.cursor, self.behind = rolling, 0, None
+
+    def drop(self, point: Point) -> None:
+        if self.route and same(self.route[0], point):
+            del self.route[0]
+            self.passed += 1
+
+    def advance(self, cursor: int) -> None:
+        while self.onboard and self.cursor < min(cursor, len(self.onboard.waypoints)):
+            if self.onboard.takeoff <= self.cursor < len(self.onboard.covers):
+                self.drop(self.onboard.covers[self.cursor])
+            self.behind = self.onboard.waypoints[self.cursor].point
+            self.cursor += 1
+
+    def follow(self, target: Point) -> bool:
+        """Take PX4's new target. False if that is no waypoint of the mission on board."""
+        waypoints = self.onboard.waypoints if self.onboard else ()
+        misses_m = {
+            i: abs(point[2] - target[2])
+            for i, (point, _, _) in enumerate(waypoints)
+            if math.dist(point[:2], target[:2]) < ECHO_M
+        }
+        # Heights are matched loosely, as PX4 moves them with home and tells us of that late.
+        if ahead := [(round(miss_m), i) for i, miss_m in misses_m.items() if i >= self.cursor and miss_m < 2]:
+            self.advance(min(ahead)[1])
+        return min(misses_m.values(), default=math.inf) < 2
+
+    def settled(self, position: Point, velocity: Point) -> bool:
+        """Whether the aircraft is on its leg and out of the corner, so that an upload will not bend its path."""
+        if not (self.waypoints and self.behind):
+            return True
+        (x0, y0, _), (x1, y1, _) = self.behind, self.waypoints[0].point
+        length_m = math.hypot(x1 - x0, y1 - y0)
+        if length_m < 1:
+            return True
+        east, north = (x1 - x0) / length_m, (y1 - y0) / length_m
+        along_m = (position[0] - x0) * east + (position[1] - y0) * north
+        across_m = (position[0] - x0) * north - (position[1] - y0) * east
+        drift_mps = velocity[0] * north - velocity[1] * east
+        return along_m > 25 or (along_m > 0 and abs(across_m) < 0.5 and abs(drift_mps) < 0.5)

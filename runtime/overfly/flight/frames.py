@@ -1,0 +1,102 @@
+"""From the camera to the worker: each frame waits for the telemetry that brackets its exposure.
+
+It also judges the camera. Frames that stop, that repeat while the aircraft moves, or that hold no number
+while it is over the field all come to the same: after a while the survey is blind, and should end.
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from overfly.arrays import Floats
+from overfly.autopilot.vehicle import Vehicle
+from overfly.flight.voice import Voice
+from overfly.flight.worker import Worker
+from overfly.mission.site import Site
+from overfly.mission.spec import Mission
+from overfly.sensing.camera import Frame, FrameSource, Pose
+
+POSE_WAIT_S = 1.0
+BLIND_S = 10.0  # a thermal camera's recalibration takes about one
+LOWEST_SHARE = 0.7  # of the lowest altitude; below it the camera sees the take-off, not the field
+FAILURES = 25
+
+
+class Frames:
+    def __init__(
+        self, camera: FrameSource, mission: Mission, site: Site, worker: Worker, voice: Voice
+    ) -> None:
+        self._camera, self._site, self._worker, self._voice = camera, site, worker, voice
+        self._delay_s = mission.sensor.delay_s
+        self._lowest_m = LOWEST_SHARE * mission.flight.altitude_m[0]
+        self._blind_s = max(BLIND_S, 5 / mission.sensor.rate_hz)
+        self._waiting: deque[Frame] = deque()
+        self._first_s: float | None = None
+        self._good_s = self._stepped_s = -math.inf
+        self._sample = b""
+        self._sampled_at: tuple[float, ...] = (0.0, 0.0, 0.0)
+        self.found: bool | None = None  # whether a frame has ever come; None while it is too early to say
+        self.failed = False
+
+    def step(self, now_s: float, vehicle: Vehicle) -> None:
+        position = vehicle.position or self._sampled_at
+        surveying = bool(vehicle.airborne) and position[2] >= self._lowest_m and vehicle.located(now_s)
+        if self._first_s is None:
+            self._first_s = now_s
+        if not surveying or now_s - self._stepped_s > 1:  # a stall of our own is not the camera's
+            self._good_s = now_s
+        self._stepped_s = now_s
+
+        if (frame := self._read(now_s)) and self._sound(frame.image, position):
+            self.found, self._good_s = True, now_s
+            if surveying:
+                self._waiting.append(frame)
+        elif frame and not self._over_field(position):
+            self._good_s = now_s  # a made-up world ends at the field's edge
+        if self.found is None and now_s - self._first_s > self._blind_s:
+            self.found = False
+        if now_s - self._good_s > self._blind_s / 3:
+            self._voice.say(now_s, "no picture from the camera", warning=True)
+        self.failed |= now_s - self._good_s > self._blind_s or self._worker.failures_in_a_row > FAILURES
+        self._pass_on(now_s, vehicle)
+
+    def _read(self, now_s: float) -> Frame | None:
+        try:
+            return self._camera.read(now_s)
+        except Exception as error:  # a driver's fault must not take the link down with it
+            self._voice.say(now_s, f"camera: {error!r}", aloud=False)
+            return None
+
+    def _sound(self, image: Floats, position: tuple[float, ...]) -> bool:
+        sample = image[:: max(1, image.shape[0] // 16), :: max(1, image.shape[1] // 16)]
+        sampled = sample.tobytes()
+        if sampled != self._sample:
+            self._sample, self._sampled_at = sampled, position
+        elif math.dist(position, self._sampled_at) > 1 and np.fmax.reduce(sample, None) > np.fmin.reduce(
+            sample, None
+        ):
+            self._voice.counts["frames_frozen"] += (
+                1  # even ground, though, does look the same from everywhere
+            )
+            return False
+        return bool(np.isfinite(sample).any() or np.isfinite(image).any())
+
+    def _over_field(self, position: tuple[float, ...]) -> bool:
+        grid = self._site.grid
+        row, column = (
+            int((position[1] - grid.south_m) // grid.cell_m),
+            int((position[0] - grid.west_m) // grid.cell_m),
+        )
+        return 0 <= row < grid.rows and 0 <= column < grid.columns and bool(self._site.inside[row, column])
+
+    def _pass_on(self, now_s: float, vehicle: Vehicle) -> None:
+        while self._waiting:
+            exposed_s = self._waiting[0].arrived_s - self._delay_s
+            if vehicle.pose_s < exposed_s and now_s - exposed_s < POSE_WAIT_S + self._delay_s:
+                return
+            image, pose = self._waiting.popleft().image, vehicle.pose(exposed_s)
+            if pose is None:
+                self._voice.counts["frames_without_pose"] += 1
+            elif not self._worker.fuse(image, Pose(*pose), exposed_s):
+                self._voice.counts["frames_dropped"] += 1

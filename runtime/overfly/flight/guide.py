@@ -1,0 +1,278 @@
+"""Keeps the mission on board in step with the route, with as few uploads as will do.
+
+An upload makes PX4 fly straight from where it is to the new first waypoint. So the leg is checked, a corner
+is finished first if there is time, and the last item is held back, or the upload given up, if that waypoint
+is about to be passed: PX4 would otherwise turn round for it.
+"""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Future
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from overfly.autopilot.items import Item
+from overfly.autopilot.link import Link
+from overfly.autopilot.transfer import Status, Upload
+from overfly.flight.budget import Point
+from overfly.flight.course import Course, agreement, same, seconds_to_pass
+from overfly.flight.ownership import Ownership
+from overfly.flight.planning import Planning
+from overfly.flight.rolling import Rolling, Rules, from_items, to_items
+from overfly.flight.voice import Voice
+from overfly.flight.worker import Worker
+from overfly.mission.geodesy import LocalFrame
+
+LOOKAHEAD = 3  # waypoints on board that must agree with the route
+URGENT_S = 4.0
+REVIEW_S = 2.0
+RETRY_S = 0.5
+ECHO_LAG_S = 0.15
+SPARE_S = 25.0  # a mission that was cut to the budget is made anew if this much turns out to be left over
+
+
+class Need(Enum):
+    NONE = auto()
+    SOON = auto()
+    NOW = auto()
+
+
+class _Sending(NamedTuple):
+    upload: Upload
+    rolling: Rolling
+    skipped: list[Point]  # so nearly passed that the new mission starts after them
+
+
+class Guide:
+    def __init__(self, link: Link, worker: Worker, voice: Voice, frame: LocalFrame) -> None:
+        self._link, self._worker, self._voice, self._frame = link, worker, voice, frame
+        self.course = Course()
+        self.planning = Planning(self.course, worker, voice)
+        self.ownership = Ownership(self.course, frame)
+        self.homing: str | None = None  # why the survey is over, once nothing can take that back
+        self._rules: Rules | None = None
+        self._sending: _Sending | None = None
+        self._unsafe = False  # the mission on board must be replaced, whatever the route says
+        self._upload_s = 0.6  # how long one takes
+        self._retry_s = self._review_s = -math.inf
+        self._paced: tuple[float, float] | None = None  # when last reviewed, and the model's seconds to go
+
+    def go_home(self, now_s: float, reason: str) -> None:
+        if not self.homing:
+            self.homing, self.course.route = reason, []
+            self._voice.say(now_s, f"going home: {reason}", warning=reason != "survey complete")
+
+    def reason(self, now_s: float) -> str:
+        """Why PX4 has come to the end of our mission."""
+        onboard, budget = self.course.onboard, self._rules.budget if self._rules else None
+        if self.homing or not (onboard and budget):
+            return self.homing or "mission ended"
+        if onboard.spent or self._spare_s(now_s) < SPARE_S:
+            return "battery" if budget.battery_left_s(now_s) < budget.clock_left_s(now_s) else "budget"
+        if self.planning.ending:
+            return "survey complete"
+        return "no route in time"
+
+    def reset(self, rules: Rules) -> None:
+        """Start again, on the ground."""
+        self._rules, self.course.route = rules, []
+        self.course.load(None)
+        self.planning.restart()
+
+    def save(self, stored: Sequence[Item]) -> Future[None]:
+        """Keep the mission that we are about to replace, unless it is one of our own."""
+        items = [] if from_items(stored, self._frame) else stored
+        return self._worker.save_mission([{"seq": i, **item._asdict()} for i, item in enumerate(items)])
+
+    def prepare(self, now_s: float) -> None:
+        """A step towards the first mission, which is on board once `course.onboard` is set."""
+        assert self._rules
+        rules, route = self._rules, self.course.route
+        if self._sending:
+            self._tend(now_s, rules)
+        elif not (route or self.planning.ending):
+            self.planning.step(now_s, rules.top, rules)
+        elif now_s >= self._retry_s:
+            route[:0] = rules.detour(rules.top, route[0][:2]) if route else []
+            left_s = rules.budget.left_s(now_s)
+            self._send(
+                rules.build(rules.top, route, left_s, stop=None, wait=not self.planning.ending), [], rules
+            )
+
+    def take_up(self, items: Sequence[Item], opaque_id: int, rules: Rules) -> bool:
+        """Carry on with a downloaded mission. False if it is not ours."""
+        if not self.ownership.recognise(items, opaque_id):
+            return False
+        if rules.airspace is not (self._rules and self._rules.airspace):
+            route = self.course.route
+            if not rules.airspace.allows(np.array(route)):
+                route.clear()
+            self.planning.restart()
+        self._rules, self._paced, self._review_s = rules, None, -math.inf
+        position, points = self._position, [waypoint.point for waypoint in self.course.waypoints]
+        self._unsafe = bool(points) and not (
+            rules.clear(position, points[0]) and rules.airspace.allows(np.array([*points, rules.top]))
+        )
+        return True
+
+    def watch(self) -> bool:
+        """Follow PX4 along our mission. True at any sign of another."""
+        if self._sending and self._sending.upload.committed:
+            return False  # what PX4 says now may be of either mission
+        return self.ownership.doubted(self._link.vehicle)
+
+    def step(self, now_s: float) -> None:
+        assert self._rules
+        rules, course, position = self._rules, self.course, self._position
+        if self._taking_off(position, rules):
+            return
+        if course.waypoints and self._stops_at_target() and self._to_pass_s(0, position, rules) <= 0:
+            course.advance(course.cursor + 1)  # no echo tells of that
+        if not self.homing:
+            self.planning.step(now_s, position, rules)
+            if self.planning.failure and not course.route:
+                self.go_home(now_s, "planner failed")
+            elif course.onboard and course.onboard.spent and not course.covered:
+                self.go_home(now_s, self.reason(now_s))
+        if now_s >= self._review_s:
+            self._review(now_s, position, rules)
+        if self._sending:
+            self._tend(now_s, rules)
+        elif now_s >= self._retry_s and (need := self._need(position, rules)) is not Need.NONE:
+            self._replace(now_s, need, position, rules)
+
+    def stop(self) -> None:
+        """Give up an upload in progress."""
+        if self._sending:
+            self._sending.upload.cancel()
+            self._settle(-math.inf)
+
+    @property
+    def _position(self) -> Point:
+        assert self._link.vehicle.position
+        x_m, y_m, height_m = self._link.vehicle.position
+        return x_m, y_m, max(height_m, 0.01)
+
+    def _taking_off(self, position: Point, rules: Rules) -> bool:
+        """PX4 is left to finish its climb. After a take-off by hand, it may be anywhere."""
+        onboard = self.course.onboard
+        on_item = onboard is not None and onboard.takeoff and self.course.cursor == 0
+        return not self._link.vehicle.airborne or (on_item and math.dist(position[:2], rules.top[:2]) < 5)
+
+    def _stops_at_target(self) -> bool:
+        waypoints = self.course.waypoints
+        return waypoints[0].hold_s > 0 or len(waypoints) == 1
+
+    def _to_pass_s(self, ahead: int, position: Point, rules: Rules) -> float:
+        return seconds_to_pass(position, self.course.waypoints[ahead], rules.budget.motion.speed_mps)
+
+    def _spare_s(self, now_s: float) -> float:
+        """What the mission on board leaves of the budget."""
+        assert self._rules
+        waypoints, budget = self.course.waypoints, self._rules.budget
+        points = [self._position, *(waypoint.point for waypoint in waypoints)]
+        hold_s = sum(waypoint.hold_s for waypoint in waypoints)
+        return budget.left_s(now_s) - budget.cost_s(points, self._rules.airspace.home_xy) - hold_s
+
+    def _review(self, now_s: float, position: Point, rules: Rules) -> None:
+        """Measure the pace, and see whether the mission on board still suits the budget."""
+        self._review_s = now_s + REVIEW_S
+        course, paced = self.course, self._paced
+        to_go_s = rules.budget.legs_s([position, *(waypoint.point for waypoint in course.waypoints)])
+        self._paced = (now_s, to_go_s) if course.covered else None
+        if paced and self._paced:
+            rules.budget.flew(now_s - paced[0], paced[1] - to_go_s)
+        if course.onboard and (course.covered or course.onboard.hold_s):
+            spare_s = self._spare_s(now_s)
+            self._unsafe |= spare_s < 0 or (course.onboard.spent and spare_s > SPARE_S)
+
+    def _need(self, position: Point, rules: Rules) -> Need:
+        course, ending = self.course, bool(self.homing) or self.planning.ending
+        assert course.onboard
+        covered, route = course.covered, course.route
+        agreed = agreement(covered, route)
+        if self._unsafe:
+            return Need.NOW
+        if agreed == len(covered) == len(route):
+            return Need.NOW if ending and course.onboard.hold_s else Need.NONE
+        if agreed == len(covered) and course.onboard.spent:
+            return Need.NONE
+        if agreed >= LOOKAHEAD + (agreed == len(covered)):
+            return Need.NONE
+        urgent = agreed == 0 or self._to_pass_s(min(agreed, 2) - 1, position, rules) < URGENT_S
+        return Need.NOW if urgent else Need.SOON
+
+    def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
+        course, velocity = self.course, self._link.vehicle.velocity
+        agreed = agreement(course.covered, course.route)
+        skip = 0
+        while skip < agreed and self._to_pass_s(skip, position, rules) < self._upload_s + 0.6:
+            skip += 1
+        if need is Need.SOON and (skip or not course.settled(position, velocity)):
+            return
+        skipped, route = course.route[:skip], course.route[skip:]
+        stop = rules.stop(position, velocity)
+        if route and not (rules.clear(position, route[0]) and (agreed or rules.clear(stop, route[0]))):
+            if agreed and not self._unsafe and (skip or need is Need.SOON):
+                return  # the way will be clear once this corner is behind
+            stop = rules.stop(position, velocity, 2.0 + self._upload_s)
+            corners = rules.detour(position, route[0][:2])
+            if not (corners and course.covered and same(corners[0], course.covered[0])):
+                corners = [stop, *rules.detour(stop, route[0][:2])]
+            course.route = route = corners + route
+            skipped = []
+            if self._need(position, rules) is Need.NONE:
+                return
+        elif skip and not route and not rules.clear(stop, skipped[-1]):
+            return
+        wait = not (self.homing or self.planning.ending)
+        self._send(
+            rules.build(position, route, rules.budget.left_s(now_s), stop=stop, wait=wait), skipped, rules
+        )
+
+    def _send(self, rolling: Rolling, skipped: list[Point], rules: Rules) -> None:
+        items = to_items(rolling, self._frame, rules.budget.motion.speed_mps)
+        self._sending = _Sending(self._link.upload(items), rolling, skipped)
+
+    def _tend(self, now_s: float, rules: Rules) -> None:
+        assert self._sending
+        upload, rolling, _ = self._sending
+        if upload.status is Status.RUNNING and upload.awaiting_commit:
+            if rolling.takeoff:
+                upload.commit(now_s)
+            elif self._overtaken(rolling, rules):
+                upload.cancel()
+            elif self._link.vehicle.target_s > upload.opened_s + ECHO_LAG_S or upload.committed:
+                upload.commit(now_s)  # the echo has shown that nobody's mission slipped in before ours
+        if upload.status is not Status.RUNNING:
+            self._settle(now_s)
+
+    def _overtaken(self, rolling: Rolling, rules: Rules) -> bool:
+        """Whether the new mission's first waypoint is no longer one to fly to."""
+        assert self._sending
+        if not rolling.covers:
+            return False
+        course, first, position = self.course, rolling.covers[0], self._position
+        if not any(same(point, first) for point in course.route[: len(self._sending.skipped) + 1]):
+            return True
+        if course.covered and same(course.covered[0], first):
+            return self._to_pass_s(0, position, rules) < 0.3 + self._upload_s / 8
+        return not rules.clear(position, rolling.waypoints[0].point)
+
+    def _settle(self, now_s: float) -> None:
+        assert self._sending
+        (upload, rolling, skipped), self._sending = self._sending, None
+        if upload.status is Status.DONE:
+            for point in skipped:
+                self.course.drop(point)
+            self.ownership.uploaded(rolling, upload.opaque_id)
+            self._unsafe, self._paced = False, None
+            self._upload_s = min(max(0.7 * self._upload_s + 0.3 * (now_s - upload.started_s), 0.3), 3.0)
+            self._voice.counts["uploads"] += 1
+        else:
+            if upload.committed:
+                self.ownership.perhaps_uploaded(rolling)
+            self._retry_s = now_s + RETRY_S
+            self._voice.counts["uploads_abandoned"] += 1

@@ -1,0 +1,201 @@
+"""The preflight list: from facts about the vehicle to findings in plain words, each with what to set."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import shapely
+
+from overfly.autopilot.items import Fence
+from overfly.autopilot.wire import mavlink
+from overfly.flight.budget import RESERVE_PERCENT, least_budget_s
+from overfly.mission.site import Site
+from overfly.mission.spec import Mission
+
+OLDEST_FIRMWARE, TESTED_FIRMWARE = (1, 15), (1, 18)
+LEAST_DISK_MB = 200
+MULTICOPTERS = {
+    getattr(mavlink, f"MAV_TYPE_{name}")
+    for name in ("QUADROTOR", "HEXAROTOR", "OCTOROTOR", "TRICOPTER", "COAXIAL")
+}
+NEEDED = ("COM_LOW_BAT_ACT", "COM_RC_OVERRIDE", "RTL_RETURN_ALT", "GF_MAX_HOR_DIST", "GF_MAX_VER_DIST")
+PARAMETERS = (
+    *NEEDED,
+    *("SYS_AUTOSTART", "GF_ACTION", "RTL_TYPE", "MIS_TKO_LAND_REQ", "COM_FLT_TIME_MAX", "BAT_LOW_THR"),
+    *("MPC_XY_CRUISE", "MPC_XY_VEL_MAX", "SIM_BAT_MIN_PCT"),
+)
+
+
+class Level(Enum):
+    OK = auto()
+    WARNING = auto()
+    WAIT = auto()  # may come right by itself
+    REFUSAL = auto()
+
+
+class Finding(NamedTuple):
+    level: Level
+    topic: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    autopilot: int | None
+    airframe: int | None
+    firmware: tuple[int, int, int] | None
+    parameters: Mapping[str, float]  # those that it answered for
+    home_xy: tuple[float, float] | None  # None until it has a position
+    fence: Fence
+    rally_points: bool
+    battery_percent: int | None
+    has_radio: bool
+    simulating: bool
+    synthetic: bool  # the frames are of a made-up world
+    camera: bool | None  # None: too early to say
+    disk_free_mb: float
+    other_vehicles: int = 0
+
+
+def findings(facts: Facts, mission: Mission, site: Site) -> list[Finding]:
+    if facts.autopilot != mavlink.MAV_AUTOPILOT_PX4:
+        return [Finding(Level.REFUSAL, "firmware", "the autopilot is not PX4: overfly flies only PX4")]
+    checks = {
+        "simulation": _simulation(facts),
+        "firmware": _firmware(facts),
+        "position": _position(facts, mission, site),
+        "fence": _fence(facts, mission, site),
+        "battery": _battery(facts),
+        "pilot": _pilot(facts),
+        "return": _return(facts, mission),
+        "camera": _camera(facts),
+        "disk": _disk(facts),
+    }
+    return [
+        Finding(level, topic, text)
+        for topic, check in checks.items()
+        for level, text in list(check) or [(Level.OK, "in order")]
+    ]
+
+
+Found = Iterator[tuple[Level, str]]
+
+
+def _simulation(facts: Facts) -> Found:
+    if facts.synthetic and not facts.simulating:
+        yield (
+            Level.REFUSAL,
+            "the vehicle does not say that it is simulating, and a made-up world must not steer a real "
+            "aircraft: use PX4's SIH simulator, or leave out --world",
+        )
+
+
+def _firmware(facts: Facts) -> Found:
+    oldest, tested = (f"{major}.{minor}" for major, minor in (OLDEST_FIRMWARE, TESTED_FIRMWARE))
+    if facts.airframe not in MULTICOPTERS:
+        yield Level.REFUSAL, "the vehicle is not a multicopter: overfly flies nothing else"
+    if facts.firmware is None:
+        yield Level.REFUSAL, "PX4 does not tell its version: check that the link works in both directions"
+    elif facts.firmware < OLDEST_FIRMWARE:
+        yield (
+            Level.REFUSAL,
+            f"PX4 {facts.firmware[0]}.{facts.firmware[1]} is too old: install {oldest} or later",
+        )
+    elif facts.firmware < TESTED_FIRMWARE:
+        yield Level.WARNING, f"overfly's whole flights are tested on PX4 {tested}, and this is older"
+    if missing := [name for name in NEEDED if name not in facts.parameters]:
+        yield Level.REFUSAL, f"PX4 does not answer for {', '.join(missing)}: check the link"
+    if facts.other_vehicles:
+        yield Level.WARNING, "other vehicles are on this link: overfly keeps to the one that sends most"
+
+
+def _position(facts: Facts, mission: Mission, site: Site) -> Found:
+    if facts.home_xy is None:
+        yield Level.WAIT, "waiting for a position"
+        return
+    least_s = least_budget_s(mission, site, facts.home_xy, facts.parameters.get("RTL_RETURN_ALT", 30.0))
+    if mission.flight.budget_s < least_s:
+        yield (
+            Level.REFUSAL,
+            f"the field is {site.field.distance(shapely.Point(facts.home_xy)):.0f} m away, and getting there and "
+            f"back takes {math.ceil(least_s)} s: take off nearer, lower RTL_RETURN_ALT or raise flight.budget_s",
+        )
+
+
+def _fence(facts: Facts, mission: Mission, site: Site) -> Found:
+    ceiling_m, high_m = facts.parameters.get("GF_MAX_VER_DIST", 0.0), mission.flight.altitude_m[1]
+    if 0 < ceiling_m < high_m + 1:
+        yield (
+            Level.REFUSAL,
+            f"the fence's ceiling is {ceiling_m:g} m: set GF_MAX_VER_DIST to {high_m + 5:g} or lower flight.altitude_m",
+        )
+    allowed = facts.fence.allowed()
+    if allowed is None:
+        yield Level.WARNING, "PX4 has no fence: draw one 10 m outside the field"
+        return
+    if facts.home_xy and not allowed.intersects(shapely.Point(facts.home_xy)):
+        yield Level.REFUSAL, "home is outside the fence: move the aircraft or the fence"
+    if (outside := site.field.difference(facts.fence.outline()).area / site.field.area) > 0.01:
+        yield (
+            Level.REFUSAL,
+            f"{outside:.0%} of the field is outside the fence: widen the fence or GF_MAX_HOR_DIST, or trim the field",
+        )
+    elif site.field.difference(allowed).area > 0.01 * site.field.area:
+        yield Level.WARNING, "the fence shuts off part of the field, which will not be overflown"
+    if facts.parameters.get("GF_ACTION", 2) < 2:
+        yield Level.WARNING, "PX4 does nothing at the fence: set GF_ACTION to 2 (Hold) or 3 (Return)"
+
+
+def _battery(facts: Facts) -> Found:
+    if facts.parameters.get("COM_LOW_BAT_ACT") == 0:
+        yield Level.REFUSAL, "on a low battery PX4 only warns: set COM_LOW_BAT_ACT to 3 (return, then land)"
+    if facts.battery_percent is None:
+        yield Level.WARNING, "PX4 does not report the battery: only the time budget brings the aircraft home"
+    elif facts.battery_percent <= reserve_percent(facts.parameters) + 10:
+        yield Level.REFUSAL, f"the battery is at {facts.battery_percent}%: charge it"
+
+
+def reserve_percent(parameters: Mapping[str, float]) -> float:
+    """Where PX4 calls the battery low; we land before that."""
+    return max(RESERVE_PERCENT, round(100 * parameters.get("BAT_LOW_THR", 0.0)))
+
+
+def _pilot(facts: Facts) -> Found:
+    if not int(facts.parameters.get("COM_RC_OVERRIDE", 1)) & 1:
+        yield Level.REFUSAL, "moving the sticks would not take over: set COM_RC_OVERRIDE to 1"
+    if not facts.has_radio:
+        yield Level.WARNING, "no radio: only a ground station can take over"
+
+
+def _return(facts: Facts, mission: Mission) -> Found:
+    parameters = facts.parameters
+    height_m, ceiling_m = parameters.get("RTL_RETURN_ALT", 0.0), parameters.get("GF_MAX_VER_DIST", 0.0)
+    if 0 < ceiling_m < height_m + 1:
+        yield (
+            Level.REFUSAL,
+            f"PX4 returns at {height_m:g} m, through the fence's ceiling: set RTL_RETURN_ALT below {ceiling_m - 1:g}",
+        )
+    elif height_m > mission.flight.altitude_m[1]:
+        yield Level.WARNING, f"PX4 returns at {height_m:g} m, above the survey"
+    if parameters.get("RTL_TYPE", 0) not in (0, 1, 3):
+        yield Level.REFUSAL, "PX4 would not return straight home: set RTL_TYPE to 0"
+    if facts.rally_points:
+        yield Level.REFUSAL, "PX4 might return to a rally point, by a way that is not checked: remove them"
+    if parameters.get("MIS_TKO_LAND_REQ", 0) != 0:
+        yield Level.REFUSAL, "PX4 would reject missions sent in flight: set MIS_TKO_LAND_REQ to 0"
+    if 0 < parameters.get("COM_FLT_TIME_MAX", 0) < mission.flight.budget_s:
+        yield Level.WARNING, "COM_FLT_TIME_MAX is less than the budget: PX4 will end the flight early"
+
+
+def _camera(facts: Facts) -> Found:
+    if facts.camera is None:
+        yield Level.WAIT, "waiting for the camera"
+    elif not facts.camera:
+        yield Level.REFUSAL, "the camera gives no frames: check its cable and sensor.source"
+
+
+def _disk(facts: Facts) -> Found:
+    if facts.disk_free_mb < LEAST_DISK_MB:
+        yield Level.REFUSAL, f"the disk is full: free at least {LEAST_DISK_MB} MB, or choose another --out"

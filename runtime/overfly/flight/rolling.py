@@ -1,0 +1,205 @@
+"""The rolling mission: a few waypoints, a wait, a checked way home, and PX4's return.
+
+Each one is complete, so that the aircraft is home in time if overfly is never heard from again. Each is also
+sealed with a checksum of its waypoints, by which overfly knows its own mission after a restart, and knows
+that someone has edited it. The seal is the low bits of the speed, which PX4 hands back unchanged.
+"""
+
+import math
+import struct
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from overfly.arrays import Floats
+from overfly.autopilot.items import Item
+from overfly.autopilot.wire import mavlink
+from overfly.flight.budget import Budget, Point
+from overfly.mission.airspace import Airspace
+from overfly.mission.geodesy import LocalFrame
+
+WINDOW = 6  # waypoints; up to twice as many where they lie close together
+WINDOW_S = 30.0
+HOLD_S = 15.0
+SLACK_S = 3.0  # a new mission fits by this much, so that noise does not soon make it overrun
+LAST_RADIUS_M = 2.0  # PX4's return starts from wherever the last waypoint is accepted
+SEAL_MASK = 0xFFF  # changes the speed by under 0.05%
+
+
+class Waypoint(NamedTuple):
+    point: Point
+    radius_m: float = LAST_RADIUS_M
+    hold_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Rolling:
+    waypoints: tuple[Waypoint, ...]
+    takeoff: bool = False  # the first waypoint is the top of the take-off
+    covers: tuple[Point, ...] = ()  # the route's points that the leading waypoints stand for, take-off first
+    spent: bool = False  # the budget ends with them; the last may stop short of its point
+
+    @property
+    def hold_s(self) -> float:
+        return sum(waypoint.hold_s for waypoint in self.waypoints)
+
+
+class Rules:
+    """Builds and checks missions for one airspace."""
+
+    def __init__(self, airspace: Airspace, band_m: tuple[float, float], budget: Budget) -> None:
+        self.airspace, self.band_m, self.budget = airspace, band_m, budget
+        self.top: Point = (*airspace.home_xy, band_m[0])
+
+    def fault(self, route: Floats) -> str | None:
+        """What is wrong with a planner's route, if anything."""
+        if route.ndim != 2 or route.shape[1] != 3 or not np.isfinite(route).all():
+            return "is not a list of points"
+        if ((route[:, 2] < self.band_m[0] - 0.01) | (route[:, 2] > self.band_m[1] + 0.01)).any():
+            return "leaves the altitude band"
+        return None if self.airspace.allows(route) else "leaves the field"
+
+    def clear(self, position: Point, point: Point) -> bool:
+        """Whether the aircraft may fly straight there. It may itself be a little way into the margin."""
+        if self.airspace.allows(np.array([position, point])):
+            return True
+        start = self.airspace.nearest(position[:2])
+        return math.dist(start, position[:2]) < 1.5 and self.airspace.allows(np.array([start, point[:2]]))
+
+    def detour(self, start: Point, xy: tuple[float, float]) -> list[Point]:
+        """The corners on the way from `start` to `xy`, at the height of `start`, or the band's nearest."""
+        corners = self.airspace.path(start[:2], xy)[:-1].tolist()
+        return [(x_m, y_m, self._in_band(start[2])) for x_m, y_m in corners]
+
+    def stop(self, position: Point, velocity: Point, ahead_s: float = 2.0) -> Point:
+        """An allowed place about where the aircraft's speed will have carried it."""
+        carried = (position[0] + velocity[0] * ahead_s, position[1] + velocity[1] * ahead_s)
+        x_m, y_m = self.airspace.nearest(carried).tolist()
+        if not self.clear(position, (x_m, y_m, position[2])):
+            x_m, y_m = self.airspace.nearest(position[:2]).tolist()
+        return x_m, y_m, self._in_band(position[2])
+
+    def build(
+        self, start: Point, route: Sequence[Point], left_s: float, *, stop: Point | None, wait: bool
+    ) -> Rolling:
+        """The mission from `start`. `stop` is where to turn home if no waypoint fits; None on the ground.
+
+        `wait` is whether to hold for more at the end of the route.
+        """
+        head = [start] if stop else [(*self.airspace.home_xy, 0.0), self.top]
+        window = self._window(head[-1], route)
+        flown = self._cut(head, window, left_s - SLACK_S)
+        spent = flown != window
+        points = head + (flown or ([stop] if stop else []))
+        surveyed = len(points) - 1
+        points += self.detour(points[-1], self.airspace.home_xy)
+
+        hold_s = 0.0
+        if flown and not spent and (wait or len(route) > len(window)):
+            spare_s = left_s - SLACK_S - self.budget.cost_s(points, self.airspace.home_xy)
+            hold_s = float(min(max(math.floor(spare_s), 0), HOLD_S))
+        waypoints = []
+        for i in range(1, len(points)):
+            radius_m = self.airspace.corner_radius(*np.array([*points, self.top][i - 1 : i + 2]))
+            if i == len(points) - 1:
+                radius_m = min(radius_m, LAST_RADIUS_M)
+            waypoints.append(Waypoint(points[i], radius_m, hold_s if i == surveyed else 0.0))
+        return Rolling(tuple(waypoints), stop is None, (*head[1:], *window[: len(flown)]), spent)
+
+    def planner_time_s(self, end: Point, left_s: float) -> float:
+        """`left_s` for a planner, whose route may end at `end` and who prices only a stock, straight return."""
+        home_xy, budget = self.airspace.home_xy, self.budget
+        ours_s = budget.cost_s([end, *self.detour(end, home_xy)], home_xy) / budget.pace
+        theirs_s = budget.motion.return_s(math.dist(end[:2], home_xy), end[2])
+        return max(0.0, (left_s - 2 * SLACK_S) / budget.pace - max(0.0, ours_s - theirs_s))
+
+    def _in_band(self, height_m: float) -> float:
+        return min(max(height_m, self.band_m[0]), self.band_m[1])
+
+    def _window(self, start: Point, route: Sequence[Point]) -> list[Point]:
+        window = list(route[: 2 * WINDOW])
+        times_s = self.budget.motion.times(np.array([start, *window]))
+        return window[: max(WINDOW, int(np.searchsorted(times_s, WINDOW_S)))]
+
+    def _cut(self, head: list[Point], window: list[Point], left_s: float) -> list[Point]:
+        """As much of the window as leaves time to get home, ending in the middle of a leg if need be."""
+
+        def fits(points: list[Point]) -> bool:
+            whole = head + points
+            way_home = self.detour(whole[-1], self.airspace.home_xy)
+            return self.budget.cost_s(whole + way_home, self.airspace.home_xy) <= left_s
+
+        count = next((count for count in range(len(window), 0, -1) if fits(window[:count])), 0)
+        kept = window[:count]
+        if count == len(window):
+            return kept
+        a, b = np.array((head + kept)[-1]), np.array(window[count])
+        best, low, high = None, 0.0, 1.0
+        while (high - low) * math.dist(a, b) > 2:
+            share = (low + high) / 2
+            x_m, y_m, height_m = (a + share * (b - a)).tolist()
+            point = (x_m, y_m, self._in_band(height_m))
+            best, low, high = (point, share, high) if fits([*kept, point]) else (best, low, share)
+        return (
+            [*kept, best]
+            if best and low * math.dist(a, b) > 5 and self.airspace.allows(np.array([best]))
+            else kept
+        )
+
+
+def to_items(rolling: Rolling, frame: LocalFrame, speed_mps: float) -> list[Item]:
+    """In flight the speed item is skipped, since stepping through it would leave PX4 without a target for a
+    moment. The speed outlasts an upload, and PX4 goes back to that item whenever Mission is entered again.
+    """
+    places = []
+    for i, ((x_m, y_m, height_m), radius_m, hold_s) in enumerate(rolling.waypoints):
+        lat_deg, lon_deg = frame.to_latlon(x_m, y_m)
+        item = Item(
+            mavlink.MAV_FRAME_GLOBAL_RELATIVE_ALT_INT,
+            mavlink.MAV_CMD_NAV_TAKEOFF,
+            param4=math.nan,  # face the way it flies
+            x=round(lat_deg * 1e7),
+            y=round(lon_deg * 1e7),
+            z=round(height_m, 2),
+        )
+        if i or not rolling.takeoff:
+            command = mavlink.MAV_CMD_NAV_WAYPOINT
+            item = item._replace(command=command, current=int(i == 0), param1=hold_s, param2=radius_m)
+        places.append(item)
+    rest = [*places, Item(mavlink.MAV_FRAME_MISSION, mavlink.MAV_CMD_NAV_RETURN_TO_LAUNCH)]
+    speed = Item(
+        mavlink.MAV_FRAME_MISSION,
+        mavlink.MAV_CMD_DO_CHANGE_SPEED,
+        current=int(rolling.takeoff),
+        param1=1.0,  # over the ground
+        param2=_sealed(speed_mps, rest, frame),
+        param3=-1.0,  # throttle unchanged
+    )
+    return [speed, *rest]
+
+
+def from_items(items: Sequence[Item], frame: LocalFrame) -> Rolling | None:
+    """None unless overfly wrote this mission, for this field."""
+    if len(items) < 3 or items[0].command != mavlink.MAV_CMD_DO_CHANGE_SPEED:
+        return None
+    if items[-1].command != mavlink.MAV_CMD_NAV_RETURN_TO_LAUNCH:
+        return None
+    takeoff = items[1].command == mavlink.MAV_CMD_NAV_TAKEOFF
+    if any(item.command != mavlink.MAV_CMD_NAV_WAYPOINT for item in items[1 + takeoff : -1]):
+        return None
+    if items[0].param2 != _sealed(items[0].param2, items[1:], frame):
+        return None
+    waypoints = [
+        Waypoint((*item.xy(frame), item.z), item.param2 or LAST_RADIUS_M, item.param1) for item in items[1:-1]
+    ]
+    return Rolling(tuple(waypoints), takeoff)
+
+
+def _sealed(speed_mps: float, items: Sequence[Item], frame: LocalFrame) -> float:
+    content = [(item.command, item.x, item.y, f"{item.z:.2f}", f"{item.param1:.0f}") for item in items[:-1]]
+    seal = 1 + zlib.crc32(repr((frame.crs, content)).encode()) % SEAL_MASK  # never 0, like a round speed's
+    (bits,) = struct.unpack("<I", struct.pack("<f", speed_mps))
+    return float(struct.unpack("<f", struct.pack("<I", bits & ~SEAL_MASK | seal))[0])
