@@ -19,7 +19,7 @@ from overfly.flight.folder import to_json
 from overfly.sensing.camera import Camera, Pose
 
 _SHIFT = 0.75  # of the footprint, along either of its sides
-_SKEW = 0.06  # of its area: the corners that a diagonal step leaves out
+_SKEW = 0.03  # of its area: the corners that a diagonal step leaves out
 _TURN_RAD = math.radians(25)
 _HEIGHT_RATIO = 1.2
 _WORTH_KEEPING = 0.2  # of a full change of view

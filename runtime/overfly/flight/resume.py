@@ -1,4 +1,4 @@
-"""Carrying on with the next battery: an earlier flight's frames are fused again, so no map state is stored."""
+"""Carrying on with the next battery: the earlier frames are fused again, so no map state is stored."""
 
 from pathlib import Path
 
@@ -28,12 +28,12 @@ def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
 
 def _difference(recording: Recording, surveyor: Surveyor) -> str | None:
     """What is interesting, the heights, the budget and the planner may all change between batteries."""
-    then, now = recording.site, surveyor.site
+    then, now = recording.site, surveyor._site
     if then.frame != now.frame or not then.field.equals(now.field):
         return "it surveyed a different field"
     if then.grid != now.grid or not np.array_equal(then.inside, now.inside):
         return f"its grid is different (cells of {then.grid.cell_m:g} m, and now {now.grid.cell_m:g} m)"
-    if (old := _camera(recording.mission)) != (new := _camera(surveyor.mission)):
+    if (old := _camera(recording.mission)) != (new := _camera(surveyor._mission)):
         return f"its camera is different ({old}, and now {new})"
     return None
 

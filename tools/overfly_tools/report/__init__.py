@@ -1,4 +1,4 @@
-"""report.html: one file that shows a flight in any browser, offline. It is built from the flight folder alone."""
+"""report.html: one file that shows a flight in any browser, offline, built from its folder alone."""
 
 from importlib.resources import files
 from pathlib import Path
