@@ -1,7 +1,7 @@
 """A camera that renders real frames of a world, with the faults of a real one.
 
 The lens blurs by a fixed angle, so more on the ground the higher it flies. The blur is applied on the ground,
-to the few pixels under the camera at the right level of a pyramid, which costs far less than blurring a frame.
+to the few pixels under the camera at the right level of a pyramid, which is far cheaper than blurring a frame.
 """
 
 import math
@@ -48,7 +48,7 @@ class SimulatedCamera:
         seed: int = 0,
         imperfections: Imperfections = USUAL,
     ) -> None:
-        """`pose_at` gives the aircraft's pose in the world's frame. The camera truly is at that plus an error."""
+        """`pose_at` gives the aircraft's pose in the world's frame. The true pose adds an error to it."""
         self.exposures: list[tuple[float, Pose]] = []  # the time and the camera's true pose for each frame
         self._camera, self._pose_at, self._rate_hz, self._flaws = camera, pose_at, rate_hz, imperfections
         self._rng = np.random.default_rng(seed)
@@ -137,7 +137,7 @@ class SimulatedCamera:
 
 
 def _filled(world: World, background: float) -> Floats:
-    """With a border. Ground without data carries on its nearest value a little way, so that edges do not glare."""
+    """With a border. The data carries on a little way past its edge, so that edges do not glare."""
     values = np.pad(world.values, BORDER_PX, constant_values=np.nan)
     missing = np.isnan(values)
     away_px, nearest = cv2.distanceTransformWithLabels(

@@ -35,7 +35,7 @@ class _Canvas:
         self.valid = self._outline(self.along_m / half_long, self.across_m / half_short, irregular)
 
     def _outline(self, u: Floats, v: Floats, irregular: bool) -> Mask:
-        """A rectangle from -1 to 1; if irregular, with a slanted end, a winding side and a corner left out."""
+        """A rectangle from -1 to 1; if irregular, with a slanted end, a winding side and a notch."""
         valid = (np.abs(u) < 1) & (np.abs(v) < 1)
         if irregular:
             slant, wave, bite_u, bite_v = self.rng.uniform((0, 0.03, 0.3, 0.2), (0.2, 0.12, 0.9, 0.8))

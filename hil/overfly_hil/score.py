@@ -60,6 +60,10 @@ class Inspection:
         time_s = float(self.times_s[math.ceil(0.9 * len(self.times_s) - 1e-9) - 1])
         return time_s if math.isfinite(time_s) else None
 
+    @property
+    def last_s(self) -> float:
+        return float(self.times_s[np.isfinite(self.times_s)].max(initial=0.0))
+
     def share(self, by_s: Floats | float) -> Floats:
         return np.searchsorted(self.times_s, by_s, side="right") / max(1, len(self.times_s))
 
@@ -81,7 +85,7 @@ def calibration(mean: Floats, std: Floats, truth: Floats) -> tuple[float | None,
 
 
 def registration_m(mean: Floats, seen: Mask, site: Site, world: World) -> tuple[float, float] | None:
-    """How far (east, north) the map lies from the world: the shift of the world that fits the seen cells best.
+    """How far (east, north) the map lies from the world: the shift that fits the seen cells best.
 
     None where the ground is too plain to tell.
     """

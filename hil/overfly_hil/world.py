@@ -1,4 +1,4 @@
-"""A world: the true value of the ground everywhere, which a simulated camera looks at and a score is held to."""
+"""A world: the true value of the ground, which a simulated camera looks at and a score is held to."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,7 +17,6 @@ from overfly.mission.site import Site, make_site, read_boundary, site_within
 from overfly.mission.spec import Mission
 
 DEFAULT_PLACE = LocalFrame(47.397742, 8.545594)  # where PX4's simulator starts
-START_DEPTH_M = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +64,7 @@ def _overlaps(start_m: float, cell_m: float, cells: int, pixel_m: float, pixels:
 
 
 def site_for(mission: Mission, world: World) -> Site:
-    """The mission's site in the world's frame, with a home. Without a boundary, the field is the world's data."""
+    """The mission's site in the world's frame, with a home. With no boundary, the data is the field."""
     if mission.field.boundary is None:
         site = make_site(mission, world.frame, world.outline, world.outline.convex_hull)
     else:
@@ -80,13 +79,4 @@ def site_for(mission: Mission, world: World) -> Site:
             f"{world.name} has no data inside field.boundary; move the boundary onto it (around lat "
             f"{world.frame.lat_deg:.5f}, lon {world.frame.lon_deg:.5f}), or leave the boundary out"
         )
-    return replace(site, inside=inside, home_xy=site.home_xy or _corner(site))
-
-
-def _corner(site: Site) -> tuple[float, float]:
-    """The field's south-western corner, just far enough in to need no transit."""
-    ground = site.field - site.keep_out
-    core = ground.buffer(-START_DEPTH_M, join_style="mitre")
-    corners = shapely.get_coordinates(ground.representative_point() if core.is_empty else core)
-    x_m, y_m = corners[corners.sum(axis=1).argmin()]
-    return float(x_m), float(y_m)
+    return replace(site, inside=inside, home_xy=site.home_xy or site.corner_xy())

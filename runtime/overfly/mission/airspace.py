@@ -40,7 +40,7 @@ class Airspace:
         over_field = _shrink(area_only(site.flyable & free))
         if grow(over_field, -INNER_M).is_empty:
             raise InputError(
-                f"no part of the field is {MARGIN_M + INNER_M:g} m clear of its edge, keep-outs and the fence; "
+                f"no part of the field is over {MARGIN_M:g} m clear of its edge, keep-outs and the fence; "
                 "draw a larger field or widen the fence"
             )
         transit = _shrink(free)

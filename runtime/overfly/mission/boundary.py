@@ -1,6 +1,6 @@
 """Outlines as the user drew them, and their checked shapes in local metres.
 
-Shapes are only built after projection, where the antimeridian is nothing special and areas are in square metres.
+Shapes are only built after projection, where the antimeridian is nothing special and areas are in m².
 """
 
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class Outlines:
             fix = (
                 "its latitude and longitude are swapped, so exchange them (GeoJSON has longitude first)"
                 if swapped
-                else f"check its latitude and longitude, as {what} is at lat {frame.lat_deg:.5f}, lon {frame.lon_deg:.5f}"
+                else f"check that it lies near lat {frame.lat_deg:.5f}, lon {frame.lon_deg:.5f}"
             )
             raise InputError(f"{self.name} is {away_m / 1000:,.1f} km from {what}; {fix}")
 

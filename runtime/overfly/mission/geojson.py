@@ -17,7 +17,7 @@ from overfly.mission.spec import read_text
 def read_geojson(path: Path, *, areas_only: bool = False) -> list[list[Floats]]:
     """Each polygon as its outer ring and then its holes, as [vertex, (lon, lat)].
 
-    Markers and lines beside the polygons are passed over, unless `areas_only`: an obstacle must not be dropped.
+    Markers and lines beside the polygons are ignored, unless `areas_only`: no obstacle may be dropped.
     """
     try:
         document = json.loads(read_text(path))

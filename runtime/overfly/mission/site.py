@@ -22,6 +22,7 @@ USUAL_CELL_M = 2.0
 USUAL_CELLS = 1_000_000
 MOST_CELLS = 4_000_000
 FARTHEST_M = 50_000.0
+CORNER_DEPTH_M = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,14 @@ class Site:
     grid: Grid
     inside: Mask  # [row, column]: the cells of the field
     home_xy: tuple[float, float] | None
+
+    def corner_xy(self) -> tuple[float, float]:
+        """The field's south-western corner, just far enough in to start from without a transit."""
+        ground = self.field - self.keep_out
+        core = ground.buffer(-CORNER_DEPTH_M, join_style="mitre")
+        corners = shapely.get_coordinates(ground.representative_point() if core.is_empty else core)
+        x_m, y_m = corners[corners.sum(axis=1).argmin()]
+        return float(x_m), float(y_m)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -133,7 +142,7 @@ def choose_cell_m(mission: Mission, bounds: tuple[float, float, float, float]) -
         return min(max(wanted_m, _two_digits(math.sqrt(box_m2 / USUAL_CELLS), math.ceil)), coarsest_m)
     if cell_m < finest_m:
         raise InputError(
-            f"field.cell_m of {cell_m:g} makes {box_m2 / cell_m**2:,.0f} cells, and the limit is {MOST_CELLS:,}; "
+            f"field.cell_m of {cell_m:g} makes more cells than the limit of {MOST_CELLS:,}; "
             f"use {finest_m:g} or more, or leave it out"
         )
     if cell_m > footprint_m:

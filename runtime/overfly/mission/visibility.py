@@ -36,7 +36,7 @@ class VisibilityGraph:
         self._distance, self._towards = distance, towards
 
     def path(self, a: Floats, b: Floats) -> Floats | None:
-        """[k, 2] from `a`, which is left out, to `b`; None if they are not connected. Both lie in the room."""
+        """[k, 2] from `a`, which is left out, to `b`; None if they are not connected. Both are in the room."""
         if self._clear(a[None], b[None])[0]:
             return np.array([b])
         from_a, to_b = self._sight(a), self._sight(b)

@@ -1,0 +1,32 @@
+# Every target does its own set-up in .venv. PYTHON may be any Python from 3.10 to 3.13.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install
+
+demo: .venv/has-ground
+	@$(BIN)/overfly demo --open
+
+test: .venv/has-dev
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/has-ground
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/has-ground: pyproject.toml setup.py constraints.txt | $(BIN)/pip
+	@echo "Installing overfly in .venv ..."
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[ground]'
+	@touch $@
+
+.venv/has-dev: pyproject.toml setup.py constraints.txt | $(BIN)/pip
+	@echo "Installing overfly and its test tools in .venv ..."
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[ground,dev]'
+	@touch .venv/has-ground $@

@@ -1,0 +1,1 @@
+"""Benchmarks: each prints its targets beside what it measured."""

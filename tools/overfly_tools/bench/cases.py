@@ -1,0 +1,103 @@
+"""The survey benchmark's measurements. Each is made in a fresh process, so that its memory is its own."""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from overfly.flight.surveyor import Surveyor
+from overfly.mission.spec import Mission, parse_mission
+from overfly.sensing.camera import Pose
+from overfly_hil.camera import SimulatedCamera
+from overfly_hil.generate import STYLES, generate_world
+from overfly_hil.raster import load_world
+from overfly_hil.simulation import simulate
+from overfly_hil.world import World, site_for
+
+AREA_M2 = 100_000.0
+PERCENTS = (2, 5)
+
+Source = Path | str  # a raster, or the style of a generated field
+
+
+def standard_mission(percent: float, pixels: tuple[int, int] = (320, 256)) -> Mission:
+    return parse_mission(
+        {
+            "field": {"cell_m": 2},
+            "interest": {"highest_percent": percent},
+            "sensor": {"fov_deg": 60, "pixels": pixels},
+            "flight": {"altitude_m": [10, 100], "speed_mps": 5, "budget_s": 2400},
+        }
+    )
+
+
+def standard_world(source: Source, seed: int = 0) -> World:
+    return (
+        load_world(source).scaled(AREA_M2)
+        if isinstance(source, Path)
+        else generate_world(seed, AREA_M2, style=source)
+    )
+
+
+def list_cases(rasters: list[Path]) -> list[tuple[Source, int]]:
+    """Refuses a bad raster now, rather than minutes into the run."""
+    for raster in rasters:
+        site_for(standard_mission(PERCENTS[0]), standard_world(raster))
+    sources: list[Source] = [*(rasters or STYLES)]
+    return [(source, percent) for source in sources for percent in PERCENTS]
+
+
+def fly_case(case: tuple[Source, int], seed: int) -> dict[str, Any]:
+    source, percent = case
+    world = standard_world(source, seed)
+    with tempfile.TemporaryDirectory() as folder:
+        start_s = time.perf_counter()
+        summary = simulate(standard_mission(percent), world, folder, seed=seed)
+        wall_s = time.perf_counter() - start_s
+    scores = summary["simulation"]
+    shift_m = scores["map_shift_m"]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {
+        "world": world.name,
+        "highest_percent": percent,
+        **{key: scores[key] for key in ("t90_s", "speedup", "inspected_share", "within_2_sigma", "rmse")},
+        "lawnmower_t90_s": scores["lawnmower"]["t90_s"],
+        "map_shift_cells": shift_m and float(np.hypot(*shift_m)) / scores["cell_m"],
+        "flight_time_s": summary["flight_time_s"],
+        "replan_p99_ms": summary["replan_ms"]["p99"],
+        "times_real_time": summary["flight_time_s"] / wall_s,
+        "memory_mb": peak / 1e6,
+    }
+
+
+def fuse_ms() -> float:
+    """The median time to project and fuse a 640×512 frame, at whichever height is slowest."""
+    mission, world = standard_mission(PERCENTS[0], (640, 512)), standard_world("mixed")
+    surveyor = Surveyor(mission, site_for(mission, world))
+    surveyor.warm_up()
+    camera = SimulatedCamera(world, surveyor.camera, lambda _: None)
+    medians_ms = []
+    for height_m in (10, 40, 100):
+        times_s = []
+        for step in range(50):
+            pose = Pose(step - 25.0, 0.0, height_m, yaw_rad=0.7)
+            image, start_s = camera.render(pose), time.perf_counter()
+            if look := surveyor.observe(image, pose, step / 5):
+                surveyor.fuse(look)
+                times_s.append(time.perf_counter() - start_s)
+        medians_ms.append(1000 * float(np.median(times_s)))
+    return max(medians_ms)
+
+
+def demo_s() -> float:
+    """The whole of `overfly demo`, from the start of Python."""
+    with tempfile.TemporaryDirectory() as folder:
+        start_s = time.perf_counter()
+        command = [sys.executable, "-m", "overfly_tools.cli", "demo", "--out", folder]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start_s

@@ -1,0 +1,104 @@
+"""`overfly bench survey`: the headline figure in the standard set-up, and every other target of a survey."""
+
+import json
+import math
+import multiprocessing
+import os
+import signal
+import statistics
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from overfly.errors import InputError
+
+COLUMNS = {  # key: (heading, format)
+    "highest_percent": ("top %", "d"),
+    "t90_s": ("T90 s", ".0f"),
+    "lawnmower_t90_s": ("mower s", ".0f"),
+    "speedup": ("speed-up", ".2f"),
+    "inspected_share": ("inspected", ".1%"),
+    "within_2_sigma": ("in 2 sd", ".1%"),
+    "map_shift_cells": ("shift", ".2f"),
+    "replan_p99_ms": ("plan ms", ".1f"),
+    "times_real_time": ("x real", ".0f"),
+    "memory_mb": ("MB", ".0f"),
+}
+NAME_WIDTH = 28
+
+
+def _measure(name: str, *arguments: Any, **options: Any) -> Any:
+    """Imported in the worker only: a child inherits its parent's peak memory, so the parent stays small."""
+    from overfly_tools.bench import cases
+
+    return getattr(cases, name)(*arguments, **options)
+
+
+def bench_survey(rasters: list[Path], json_path: Path | None, jobs: int, seed: int) -> None:
+    if json_path and (json_path.is_dir() or not os.access(json_path.absolute().parent, os.W_OK)):
+        raise InputError(f"cannot write {json_path}; give --json a file in a folder that exists")
+    if json_path and json_path.exists() and json_path.suffix.lower() != ".json":
+        raise InputError(f"--json would overwrite {json_path}; give it a .json file")
+    spawn = multiprocessing.get_context("spawn")
+    with spawn.Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN), maxtasksperchild=1) as pool:
+        cases = pool.apply(_measure, ("list_cases", rasters))
+        print(f"Warming up and timing the demo, then flying {len(cases)} cases ...", file=sys.stderr)
+        pool.apply(_measure, ("demo_s",))  # compiles whatever is not yet in the cache
+        demo_s, fuse_ms = pool.apply(_measure, ("demo_s",)), pool.apply(_measure, ("fuse_ms",))
+        print(_line("world", [heading for heading, _ in COLUMNS.values()]))
+        rows = []
+        for row in pool.imap(partial(_measure, "fly_case", seed=seed), cases):
+            rows.append(row)
+            cells = [
+                "-" if row[key] is None else format(row[key], form) for key, (_, form) in COLUMNS.items()
+            ]
+            print(_line(row["world"], cells), flush=True)
+
+    results = targets(rows, fuse_ms, demo_s)
+    print(f"\n{'figure':<44}{'measured':>9}  {'target':<15}")
+    for result in results:
+        measured = "-" if result["measured"] is None else f"{result['measured']:.2f}"
+        print(
+            f"{result['name']:<44}{measured:>9}  {result['target']:<15}{'met' if result['met'] else 'MISSED'}"
+        )
+    if json_path:
+        document = {"seed": seed, "cases": rows, "targets": results}
+        json_path.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+
+
+def _line(name: str, cells: list[str]) -> str:
+    widths = [max(len(heading), 5) + 2 for heading, _ in COLUMNS.values()]
+    return name[:NAME_WIDTH].ljust(NAME_WIDTH) + "".join(map(str.rjust, cells, widths))
+
+
+def targets(rows: list[dict[str, Any]], fuse_ms: float, demo_s: float) -> list[dict[str, Any]]:
+    """A case with no speed-up counts as 0, and any other figure that a case lacks misses its target."""
+
+    def over(key: str, pick: Callable[[list[float]], float], scale: float = 1) -> float | None:
+        values = [row[key] for row in rows]
+        return None if None in values else scale * pick(values)
+
+    speedups = [row["speedup"] or 0.0 for row in rows]
+    figures = [
+        ("speed-up over a lawnmower, median", statistics.median(speedups), 1.5, math.inf),
+        ("speed-up over a lawnmower, worst", min(speedups), 0.95, math.inf),
+        ("shift of the map in cells, worst", over("map_shift_cells", max), 0, 1 / 3),
+        ("% of cells within 2 sd, lowest", over("within_2_sigma", min, 100), 90, math.inf),
+        ("% of cells within 2 sd, highest", over("within_2_sigma", max, 100), 0, 99),
+        ("ms to fuse a 640x512 frame", fuse_ms, 0, 5),
+        ("ms to replan at p99, worst", over("replan_p99_ms", max), 0, 50),
+        ("simulation against real time, slowest", over("times_real_time", min), 50, math.inf),
+        ("seconds for the demo", demo_s, 0, 30),
+        ("MB of memory, most", over("memory_mb", max), 0, 400),
+    ]
+    return [
+        {
+            "name": name,
+            "measured": measured,
+            "target": f"{least:g} or more" if least else f"{most:.3g} or less",
+            "met": measured is not None and least <= measured <= most,
+        }
+        for name, measured, least, most in figures
+    ]

@@ -1,0 +1,43 @@
+"""The `overfly` command. Every failure that a user can act on ends here, as one line and an exit status."""
+
+import os
+import sys
+
+from overfly.errors import OverflyError
+
+INTERRUPTED = 130
+
+
+def main() -> None:
+    # Read when numpy is first imported. More threads gain nothing on arrays this small, and starve the link.
+    for library in ("OPENBLAS", "OMP", "MKL"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command, and give its exit status."""
+    import typer
+
+    from overfly_tools.cli.commands import app
+
+    try:
+        status = app(arguments or ["--help"], prog_name="overfly", standalone_mode=False)
+    except OverflyError as error:
+        return _fail(str(error), error.exit_status)
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    except OSError as error:
+        return _fail(f"{error.filename or 'the system'}: {error.strerror or error}", 1)
+    except Exception as error:
+        # Typer does not export the class of its usage errors.
+        if not hasattr(error, "format_message"):
+            raise
+        command = getattr(getattr(error, "ctx", None), "command_path", "overfly")
+        return _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`", 2)
+    return _fail("interrupted", INTERRUPTED) if status == INTERRUPTED else status or 0
+
+
+def _fail(message: str, status: int) -> int:
+    print("overfly:", "".join(c if c.isprintable() else " " for c in message), file=sys.stderr)
+    return status

@@ -1,0 +1,137 @@
+"""Every command's name, options and help. Each imports its work when it runs, so that help is instant."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from overfly.errors import InputError
+
+app = typer.Typer(
+    help="Adaptive drone surveys: map a field in flight, and go down only where it pays.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+bench = typer.Typer(help="Measure overfly against its targets.", rich_markup_mode=None)
+app.add_typer(bench, name="bench")
+
+MissionFile = Annotated[Path, Argument(metavar="MISSION", help="The mission file.")]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="The flight folder. By default, the next number under flights/.")
+]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same flight.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("overfly", version("overfly"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    out: Out = None,
+    seed: Seed = 0,
+    show: Annotated[bool, Option("--open", help="Open the report, if there is a display.")] = False,
+) -> None:
+    """Survey a generated field, and write its report."""
+    from overfly_tools.cli import flying
+
+    flying.demo(out, seed, show)
+
+
+@app.command()
+def init(
+    boundary: Annotated[Path, Argument(metavar="BOUNDARY", help="The field's outline, as GeoJSON.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write it.")] = Path("mission.yaml"),
+) -> None:
+    """Write a commented mission file for a field."""
+    from overfly_tools.cli import planning
+
+    planning.init(boundary, out)
+
+
+@app.command()
+def check(
+    mission: MissionFile,
+    world: Annotated[Path | None, Option(metavar="RASTER", help="Check it against this GeoTIFF.")] = None,
+) -> None:
+    """Validate a mission, and time a lawnmower over it."""
+    from overfly_tools.cli import planning
+
+    planning.check(mission, world)
+
+
+@app.command()
+def sim(
+    mission: MissionFile,
+    world: Annotated[Path, Option(metavar="RASTER", help="The GeoTIFF that the camera looks at.")],
+    out: Out = None,
+    planner: Annotated[str | None, Option(metavar="NAME", help="Instead of the mission's planner.")] = None,
+    budget: Annotated[float | None, Option(metavar="S", help="Instead of flight.budget_s.")] = None,
+    seed: Seed = 0,
+    autopilot: Annotated[str, Option(metavar="NAME", help="The simulated autopilot.")] = "builtin",
+) -> None:
+    """Fly a mission in the simulator, over a raster."""
+    if autopilot != "builtin":
+        raise InputError(f"--autopilot {autopilot} is not supported yet; use builtin")
+    from overfly_tools.cli import flying
+
+    flying.sim(mission, world, out, planner, budget, seed)
+
+
+@app.command()
+def fly(
+    mission: MissionFile,
+    connect: Annotated[
+        str, Option(metavar="URL", help="Such as udpin:0.0.0.0:14540 or /dev/ttyAMA0,921600.")
+    ],
+    arm: Annotated[bool, Option("--arm", help="Arm and start, instead of waiting for the pilot to.")] = False,
+    world: Annotated[
+        Path | None,
+        Option(metavar="RASTER", help="A GeoTIFF in place of the camera, for a simulated vehicle."),
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Fly a mission on a PX4 aircraft."""
+    from overfly_tools.cli import flying
+
+    flying.fly(mission, connect, arm, world, out)
+
+
+@app.command()
+def report(flight: Annotated[Path, Argument(metavar="FLIGHT", help="A flight folder.")]) -> None:
+    """Write report.html in a flight folder."""
+    from overfly_tools.report import build_report
+
+    print(f"report: {build_report(flight)}")
+
+
+@bench.command()
+def survey(
+    rasters: Annotated[
+        list[Path] | None,
+        Argument(metavar="[RASTER]...", help="By default, a generated field of each style."),
+    ] = None,
+    json: Annotated[Path | None, Option(metavar="FILE", help="Also write every figure here.")] = None,
+    jobs: Annotated[int, Option(metavar="N", min=1, help="Cases to fly at once, on one core each.")] = 1,
+    seed: Seed = 0,
+) -> None:
+    """Race a lawnmower in the standard set-up."""
+    from overfly_tools.bench.survey import bench_survey
+
+    bench_survey(rasters or [], json, jobs, seed)

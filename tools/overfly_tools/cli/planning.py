@@ -1,0 +1,99 @@
+"""The commands that come before a flight: `init` and `check`."""
+
+import json
+import os
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from overfly.errors import InputError
+from overfly.mission.airspace import Airspace
+from overfly.mission.boundary import read_outlines
+from overfly.mission.site import Site, build_site
+from overfly.mission.spec import Mission, load_mission, parse_mission
+
+
+def read_mission(path: Path, planner: str | None = None, budget_s: float | None = None) -> Mission:
+    """With the command line's overrides. Only here, above the planners, can the planner's name be checked."""
+    data = load_mission(path).model_dump()
+    if planner is not None:
+        data["planner"] = planner
+    if budget_s is not None:
+        data["flight"]["budget_s"] = budget_s
+    mission = parse_mission(data, "--budget")
+
+    from overfly.planners.registry import PLANNERS
+
+    if mission.planner not in PLANNERS:
+        raise InputError(
+            f"there is no planner {mission.planner!r} in this version; use {' or '.join(PLANNERS)}"
+        )
+    return mission
+
+
+def likely_home_xy(site: Site) -> tuple[float, float]:
+    """Until the aircraft says where it is, it is taken to start from field.home, or else from a corner."""
+    return site.home_xy or site.corner_xy()
+
+
+def init(boundary: Path, out: Path) -> None:
+    outlines = read_outlines(boundary, "boundary")
+    frame = outlines.frame()
+    field, _ = outlines.in_frame(frame)
+    template = (files(__package__) / "mission.yaml").read_text(encoding="utf-8")
+    relative = os.path.relpath(boundary.parent.resolve() / boundary.name, out.parent.resolve())
+    text = template.replace("LAT", f"{frame.lat_deg:.6f}").replace("LON", f"{frame.lon_deg:.6f}")
+    try:
+        with out.open("x", encoding="utf-8") as file:
+            file.write(text.replace("BOUNDARY", json.dumps(relative, ensure_ascii=False)))
+    except FileExistsError:
+        raise InputError(f"{out} already exists; edit it, or name another file with --out") from None
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}; name another file with --out") from None
+    print(
+        f"Wrote {out} for a field of {field.area:.0f} m2 at lat {frame.lat_deg:.5f}, lon {frame.lon_deg:.5f}."
+    )
+    print(f"Set interest, sensor and flight.altitude_m in it, then run: overfly check {out}")
+
+
+def check(path: Path, world: Path | None) -> None:
+    mission = read_mission(path)
+    if world is None:
+        site = build_site(mission)
+    else:
+        from overfly_hil.raster import load_world
+        from overfly_hil.world import site_for
+
+        site = site_for(mission, load_world(world))
+
+    from overfly.flight.budget import check_budget
+    from overfly.flight.surveyor import Surveyor
+    from overfly.planners.coverage import lawnmower
+    from overfly_hil.reference import route_times_s
+    from overfly_tools.cli.terminal import announcing_compilation, duration
+
+    airspace = Airspace(site, likely_home_xy(site))
+    with announcing_compilation():
+        check_budget(mission, site, airspace.home_xy)
+        task = Surveyor(mission, site).task(airspace)
+        points, times_s = route_times_s(task, lawnmower(task))
+    mow_s = times_s[-1] + task.motion.return_s(float(np.hypot(*(points[-1] - points[0])[:2])), task.low_m)
+
+    grid = site.grid
+    print(f"area: {site.field.area:.0f} m2")
+    print(f"place: lat {site.frame.lat_deg:.5f}, lon {site.frame.lon_deg:.5f}")
+    print(f"map: {grid.columns} x {grid.rows} cells of {grid.cell_m:g} m")
+    for height_m in sorted({task.low_m, task.high_m}):
+        across_m, along_m = task.camera.footprint_m(height_m)
+        pixel_cm = 100 * across_m / task.camera.width_px
+        print(f"from {height_m:g} m: {across_m:.1f} x {along_m:.1f} m in view, {pixel_cm:.1f} cm a pixel")
+    print(f"lawnmower: {duration(mow_s)} at {task.low_m:g} m")
+    print(f"budget: {duration(mission.flight.budget_s)}")
+    if unset := unset_for_real_flight(mission):
+        print(f"before a real flight, set {unset}")
+
+
+def unset_for_real_flight(mission: Mission) -> str:
+    needs = {"source": "sensor.source (such as /dev/video0)", "mount": "sensor.mount (gimbal or fixed)"}
+    return " and ".join(words for key, words in needs.items() if getattr(mission.sensor, key) is None)

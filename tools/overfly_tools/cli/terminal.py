@@ -1,0 +1,70 @@
+"""What a flight shows while it flies and when it has landed. Results go to stdout, and the rest to stderr."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from numba.core import event
+from rich.console import Console
+from rich.progress import BarColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from overfly.flight.outcome import Progress
+from overfly_tools.report import words
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s ({seconds / 60:.1f} min)"
+        if seconds < 7200
+        else f"{seconds:.0f} s ({seconds / 3600:.1f} h)"
+    )
+
+
+class _FirstCompilation(event.Listener):
+    announced = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.announced:
+            self.announced = True
+            print("Compiling for this machine, which is done only once ...", file=sys.stderr)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def announcing_compilation() -> Any:
+    """A context in which the first kernel that is not in the cache says so."""
+    return event.install_listener("numba:compile", _FirstCompilation())
+
+
+@contextmanager
+def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Callable[[Progress], None]]:
+    """A bar, on a terminal only. With `statuses`, what the pilot is told is printed, also to a log."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[detail]}")
+    bar = Bar(*columns, console=console, transient=True, refresh_per_second=4)
+    task, told = bar.add_task("starting", total=budget_s, detail=""), ""
+
+    def show(progress: Progress) -> None:
+        nonlocal told
+        if statuses and progress.status not in ("", told):
+            told = progress.status
+            print(f"{words.clock(progress.flight_time_s):>6}  {told}", file=sys.stderr)
+        detail = (
+            f"{words.clock(progress.flight_time_s)} of {words.clock(budget_s)}, {progress.height_m:3.0f} m up"
+        )
+        bar.update(task, completed=progress.flight_time_s, description=f"{progress.state:<10}", detail=detail)
+
+    with announcing_compilation(), bar if console.is_terminal else nullcontext():
+        yield show
+
+
+def print_result(summary: dict[str, Any]) -> None:
+    print(f"Flew for {words.clock(summary['flight_time_s'])}: {summary['end_reason']}.")
+    print(f"{words.headline(summary)}.")
+    if simulation := summary.get("simulation"):
+        print(words.verdict(simulation))
+        if simulation["speedup"]:
+            print(f"That is {simulation['speedup']:.2f} times as fast as the lawnmower.")
