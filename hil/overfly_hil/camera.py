@@ -1,7 +1,7 @@
 """A camera that renders real frames of a world, with the faults of a real one.
 
 The lens blurs by a fixed angle, so more on the ground the higher it flies. The blur is applied on the ground,
-to the few pixels under the camera at the right level of a pyramid, which is far cheaper than blurring a frame.
+to the few pixels under the camera at the right level of a pyramid, which is cheaper than blurring a frame.
 """
 
 import math

@@ -81,13 +81,13 @@ class _Canvas:
 
 def _clusters(canvas: _Canvas) -> Floats:
     rng, spread_m = canvas.rng, canvas.size_m / 28
-    hubs = canvas.places(rng.integers(3, 7))
+    hubs = canvas.places(int(rng.integers(3, 7)))
     centres = np.vstack([hub + rng.normal(0, spread_m, (rng.integers(3, 9), 2)) for hub in hubs])
     return canvas.spots(centres, (spread_m / 5, spread_m / 2), (5, 11))
 
 
 def _specks(canvas: _Canvas) -> Floats:
-    return canvas.spots(canvas.places(canvas.rng.integers(30, 160)), (1, 3), (3, 8))
+    return canvas.spots(canvas.places(int(canvas.rng.integers(30, 160))), (1, 3), (3, 8))
 
 
 def _stripes(canvas: _Canvas) -> Floats:

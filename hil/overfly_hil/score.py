@@ -33,12 +33,12 @@ def truly_interesting(truth: Floats, inside: Mask, interest: Interest) -> Mask:
 
 
 def first_inspected_s(
-    exposures: Iterable[tuple[float, Pose]], grid: Grid, camera: Camera, low_m: float, takeoff_s: float
+    exposures: Iterable[tuple[float, Pose]], grid: Grid, camera: Camera, low_m: float
 ) -> Floats:
-    """[grid]: seconds from take-off until each cell was inspected; inf for never."""
+    """[grid]: when each cell was first inspected; inf for never."""
     first_s = np.full(grid.shape, np.inf)
     for time_s, pose in exposures:
-        mark_inspected(first_s, grid, camera, pose, low_m, time_s - takeoff_s)
+        mark_inspected(first_s, grid, camera, pose, low_m, time_s)
     return first_s
 
 

@@ -4,15 +4,14 @@ Only the camera and the score see the world. The same mission, world and seed gi
 """
 
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from overfly.errors import OverflyError
 from overfly.flight.budget import check_budget
 from overfly.flight.loop import Flight
 from overfly.flight.outcome import Outcome, Progress
@@ -53,15 +52,25 @@ def simulate(
 
     autopilot = BuiltinAutopilot(*site.frame.to_latlon(*site.home_xy), seed=seed)
     link = VirtualLink(autopilot)
+    liftoff_s: float | None = None
+
+    def pose_at(time_s: float) -> Pose:
+        # Telemetry reports the take-off up to half a second late, which would flatter the survey.
+        nonlocal liftoff_s
+        if liftoff_s is None and not autopilot.landed:
+            liftoff_s = autopilot.time_s - 1 / mission.sensor.rate_hz
+        return true_pose(autopilot, site.frame, time_s)
+
     camera = SimulatedCamera(
         world,
         surveyor.camera,
-        partial(true_pose, autopilot, site.frame),
+        pose_at,
         rate_hz=mission.sensor.rate_hz,
         seed=seed,
         imperfections=replace(imperfections, delay_s=mission.sensor.delay_s),
     )
-    with closing(Recorder(out, mission, site, seed=seed, threaded=False)) as recorder:
+    recorder = Recorder(out, mission, site, seed=seed, threaded=False)
+    try:
         outcome = Flight(
             mission,
             site,
@@ -75,8 +84,17 @@ def simulate(
             threaded=False,
             on_progress=on_progress,
         ).run()
-    scores = score_flight(mission, world, site, surveyor, airspace, outcome, camera.exposures)
+    finally:
+        recorder.discard()
+    require_takeoff(outcome)
+    exposures = [(time_s - (liftoff_s or 0.0), pose) for time_s, pose in camera.exposures]
+    scores = score_flight(mission, world, site, surveyor, airspace, outcome, exposures)
     return write_outputs(out, surveyor, outcome, {"simulation": scores})
+
+
+def require_takeoff(outcome: Outcome) -> None:
+    if outcome.takeoff_s is None:
+        raise OverflyError(f"the aircraft did not take off: {outcome.end_reason}")
 
 
 def score_flight(
@@ -88,10 +106,10 @@ def score_flight(
     outcome: Outcome,
     exposures: list[tuple[float, Pose]],
 ) -> dict[str, Any]:
-    """The "simulation" part of the summary."""
+    """The "simulation" part of the summary. The exposures are timed from take-off."""
     task, truth = surveyor.task(airspace), world.cell_means(site.grid)
     interesting = score.truly_interesting(truth, site.inside, mission.interest)
-    first_s = score.first_inspected_s(exposures, site.grid, task.camera, task.low_m, outcome.takeoff_s or 0.0)
+    first_s = score.first_inspected_s(exposures, site.grid, task.camera, task.low_m)
     ours = score.Inspection.of(first_s, interesting)
 
     mowers, flown = mow(task, site, interesting, mission.sensor.rate_hz) if interesting.any() else ([], False)

@@ -34,8 +34,8 @@ def test_what_is_truly_interesting(truth, interest, expected):
 def test_t90_of_a_straight_pass(height_m, t90_s):
     """A 20 m square view moves at 1 m/s from 10 m short of a 100 m strip, 5.5 s after take-off."""
     grid = Grid(0, -0.5, 1, 1, 100)
-    exposures = [(105.5 + t, Pose(t - 10, 0, height_m)) for t in np.arange(0.01, 130, 0.5)]
-    first_s = first_inspected_s(exposures, grid, Camera(64, 64, 90), 10, takeoff_s=100)
+    exposures = [(5.5 + t, Pose(t - 10, 0, height_m)) for t in np.arange(0.01, 130, 0.5)]
+    first_s = first_inspected_s(exposures, grid, Camera(64, 64, 90), 10)
     assert Inspection.of(first_s, np.ones(grid.shape, bool)).t90_s == pytest.approx(t90_s, abs=0.1)
 
 

@@ -36,7 +36,7 @@ class VisibilityGraph:
         self._distance, self._towards = distance, towards
 
     def path(self, a: Floats, b: Floats) -> Floats | None:
-        """[k, 2] from `a`, which is left out, to `b`; None if they are not connected. Both are in the room."""
+        """[k, 2] from `a`, which is left out, to `b`; None if they are not connected."""
         if self._clear(a[None], b[None])[0]:
             return np.array([b])
         from_a, to_b = self._sight(a), self._sight(b)
@@ -62,7 +62,7 @@ class VisibilityGraph:
 
 
 def _reflex_corners(geometry: Geometry) -> Floats:
-    found = [np.empty((0, 2))]
+    found: list[Floats] = [np.empty((0, 2))]
     for ring in rings(geometry):
         leaving = np.diff(ring, axis=0)
         arriving = np.roll(leaving, 1, axis=0)

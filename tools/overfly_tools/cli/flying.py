@@ -12,9 +12,9 @@ from typing import Any
 import cv2
 
 from overfly.autopilot.transport import open_transport
-from overfly.errors import InputError, OverflyError
+from overfly.errors import InputError
 from overfly.flight.budget import check_budget
-from overfly.flight.clock import MonotonicClock
+from overfly.flight.clock import BootClock, Clock, MonotonicClock
 from overfly.flight.loop import Flight
 from overfly.flight.outputs import write_outputs
 from overfly.flight.recorder import Recorder, require_new_folder
@@ -26,13 +26,14 @@ from overfly.sensing.capture import open_camera
 from overfly_hil.camera import USUAL, SimulatedCamera
 from overfly_hil.generate import generate_world
 from overfly_hil.raster import load_world
-from overfly_hil.simulation import simulate
+from overfly_hil.simulation import require_takeoff, simulate
 from overfly_hil.world import World, site_for
 from overfly_tools.cli.planning import likely_home_xy, read_mission, unset_for_real_flight
 from overfly_tools.cli.terminal import flight_progress, print_result
 from overfly_tools.report import build_report
 
 FLIGHTS = Path("flights")
+INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
 DEMO_AREA_M2 = 80_000
 DEMO_MISSION = {
     "interest": {"above": 28},
@@ -66,7 +67,8 @@ def fly(path: Path, url: str, arm: bool, raster: Path | None, out: Path | None) 
     cv2.setNumThreads(1)
     world = load_world(raster) if raster else None
     site = site_for(mission, world) if world else build_site(mission)
-    surveyor, clock = Surveyor(mission, site), MonotonicClock()
+    surveyor = Surveyor(mission, site)
+    clock: Clock = BootClock() if world else MonotonicClock()  # a simulator may run faster than real time
 
     with flight_progress(mission.flight.budget_s, statuses=True) as on_progress, ExitStack() as stack:
         check_budget(mission, site, likely_home_xy(site))
@@ -99,8 +101,9 @@ def fly(path: Path, url: str, arm: bool, raster: Path | None, out: Path | None) 
             on_progress=on_progress,
         )
         outcome = flight.run()
-    if outcome.takeoff_s is None:
-        raise OverflyError(f"the aircraft did not take off: {outcome.end_reason}")
+    if outcome.takeoff_s is None and outcome.end_reason == INTERRUPTED:
+        raise KeyboardInterrupt
+    require_takeoff(outcome)
     _conclude(folder, write_outputs(folder, surveyor, outcome))
 
 
@@ -123,6 +126,8 @@ def _conclude(folder: Path, summary: dict[str, Any]) -> Path | None:
     """Print the result, and write the report where that can be done."""
     print_result(summary)
     print(f"flight: {folder}")
+    if summary["end_reason"] == INTERRUPTED:
+        raise KeyboardInterrupt
     if importlib.util.find_spec("jinja2") is None:
         print(f"A report needs the ground extra: pip install '.[ground]', then overfly report {folder}")
         return None

@@ -1,0 +1,169 @@
+import json
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+import yaml
+from rasterio import Affine
+
+from overfly.mission.geodesy import LocalFrame
+from overfly_hil.autopilot import BuiltinAutopilot, serve
+from overfly_tools.bench.survey import targets
+from overfly_tools.cli import run
+from support.mission import FRAME, corners, lon_lat, mission_data, square, write_json, write_raster
+
+SPOT_XY = (14, -8)
+BOUNDARY = corners(square(28))
+
+
+@pytest.fixture
+def overfly(tmp_path, monkeypatch, capsys):
+    """Runs a command beside mission.yaml and world.tif, a 60 m square with one hot spot."""
+    monkeypatch.chdir(tmp_path)
+    y, x = np.mgrid[29.75:-30:-0.5, -29.75:30:0.5]
+    values = 20 + np.sin(x / 3) * np.cos(y / 4) + 10 * (np.hypot(x - SPOT_XY[0], y - SPOT_XY[1]) < 4)
+    write_raster(tmp_path / "world.tif", values, Affine(0.5, 0, -30, 0, -0.5, 30), FRAME.crs)
+
+    def overfly(command, **sections):
+        data = mission_data(field={"boundary": BOUNDARY}, interest={"above": 25}) | sections
+        Path("mission.yaml").write_text(yaml.safe_dump(data))
+        return run(command.split()), *capsys.readouterr()
+
+    return overfly
+
+
+def assert_found_the_spot(folder):
+    (spot,) = json.loads((folder / "hotspots.geojson").read_text())["features"]
+    lon, lat = np.reshape(spot["geometry"]["coordinates"], (-1, 2)).T
+    assert np.mean(FRAME.to_xy(lat, lon), axis=1) == pytest.approx(SPOT_XY, abs=2)
+    with rasterio.open(folder / "map.tif") as file:
+        assert next(file.sample([SPOT_XY]))[0] == pytest.approx(30, abs=1.5)
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys; from overfly_tools.cli import run; run([]); print('numpy' in sys.modules)"
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "sim " in out
+    assert out.endswith("False\n")
+
+
+def test_init_writes_a_mission_that_checks_and_never_overwrites(overfly, tmp_path):
+    write_json(tmp_path / "Süd#1:.geojson", {"type": "Polygon", "coordinates": [lon_lat(square(50))]})
+    (tmp_path / "plans").mkdir()
+    assert overfly("init Süd#1:.geojson --out plans/south.yaml")[0] == 0
+    status, out, _ = overfly("check plans/south.yaml")
+    assert status == 0
+    assert "area: 10000 m2\n" in out
+    assert 9 * 100 / 5 < int(re.search(r"lawnmower: (\d+) s", out)[1]) < 340
+
+    Path("plans/south.yaml").write_text("edited")
+    assert overfly("init Süd#1:.geojson --out plans/south.yaml")[0] == 2
+    assert Path("plans/south.yaml").read_text() == "edited"
+
+
+def test_sim_finds_the_spot_and_keeps_earlier_flights(overfly):
+    Path("flights/007").mkdir(parents=True)
+    status, out, _ = overfly("sim mission.yaml --world world.tif --budget 300")
+    folder = Path("flights/008")
+    assert status == 0
+    assert f"report: {folder / 'report.html'}" in out
+    assert_found_the_spot(folder)
+
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    status, _, err = overfly(f"sim mission.yaml --world world.tif --out {folder}")
+    assert (status, err.count("\n")) == (2, 1)
+    assert "already holds a flight" in err
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+
+    (folder / "report.html").unlink()
+    assert overfly(f"report {folder}")[0] == 0
+    assert (folder / "report.html").read_bytes() == before[folder / "report.html"]
+
+
+def test_the_demo_beats_a_lawnmower(overfly):
+    status, out, _ = overfly("demo --out demo")
+    assert status == 0
+    assert float(re.search(r"([\d.]+) times as fast", out)[1]) > 2
+    assert Path("demo/report.html").is_file()
+
+
+def fly_over_udp(overfly, autopilot):
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        url = f"udpin:127.0.0.1:{probe.getsockname()[1]}"
+    with serve(autopilot, url, speed=20):
+        return overfly(f"fly mission.yaml --connect {url} --world world.tif --arm --out flown")
+
+
+def test_fly_over_a_real_socket(overfly):
+    autopilot = BuiltinAutopilot(*FRAME.to_latlon(-20, -20))
+    status, _, err = fly_over_udp(overfly, autopilot)
+    assert status == 0, err
+    assert autopilot.landed
+    assert_found_the_spot(Path("flown"))
+
+
+def test_a_world_never_steers_a_real_aircraft(overfly):
+    autopilot = BuiltinAutopilot(*FRAME.to_latlon(-20, -20), simulating=False)
+    status, _, err = fly_over_udp(overfly, autopilot)
+    assert status == 1
+    assert "simulat" in err
+    assert not autopilot.armed
+    assert not Path("flown").exists()
+
+
+SIM = "sim mission.yaml --world world.tif --out out"
+
+
+@pytest.mark.parametrize(
+    ("command", "sections", "words"),
+    [
+        (SIM, {"intrest": {"above": 1}}, "did you mean 'interest'"),
+        (SIM, {"field": {"boundary": corners(square(28), LocalFrame(8.5, 47.4))}}, "swapped"),
+        (SIM, {"field": {"boundary": [BOUNDARY[i] for i in (0, 2, 1, 3)]}}, "crosses itself"),
+        (SIM, {"field": {"boundary": corners(square(2))}}, "larger field"),
+        (SIM, {"flight": {"altitude_m": [40, 10]}}, "inverted"),
+        (SIM, {"flight": {"altitude_m": [10, 40], "budget_s": 20}}, "too small to take off"),
+        (SIM + " --budget 20", {}, "too small to take off"),
+        (SIM + " --budget nan", {}, "--budget"),
+        (SIM + " --planner mcts", {}, "use route or coverage"),
+        (SIM + " --autopilot px4", {}, "not supported yet"),
+        (SIM + " --seed -1", {}, "--seed"),
+        (SIM + " --wrold x", {}, "overfly sim --help"),
+        ("sim mission.yaml --world mission.yaml", {}, "as a raster"),
+        ("sim world.tif --world mission.yaml", {}, "not UTF-8 text"),
+        ("sim mission.yaml --world world.tif --out world.tif", {}, "not a folder"),
+        ("check nowhere.yaml", {}, "cannot read nowhere.yaml"),
+        ("check mission.yaml", {"field": {}}, "field.boundary is missing"),
+        ("fly mission.yaml --connect udpin:127.0.0.1:14599", {}, "sensor.source"),
+        ("fly mission.yaml --connect nonsense --world world.tif", {}, "connection"),
+        ("init world.tif --out new.yaml", {}, "not UTF-8 text"),
+        ("report .", {}, "flight"),
+        ("bench survey mission.yaml --json out.json", {}, "as a raster"),
+        ("bench survey --json world.tif", {}, "would overwrite"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line_and_writes_nothing(overfly, tmp_path, command, sections, words):
+    status, out, err = overfly(command, **sections)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert words in err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["mission.yaml", "world.tif"]
+
+
+def test_the_benchmark_counts_a_case_that_never_finishes_against_us():
+    good = {
+        "speedup": 2.0,
+        "map_shift_cells": 0.1,
+        "within_2_sigma": 0.95,
+        "replan_p99_ms": 20,
+        "times_real_time": 80,
+        "memory_mb": 300,
+    }
+    assert all(target["met"] for target in targets([good], fuse_ms=2, demo_s=10))
+    results = targets([good, good, good | {"speedup": None, "within_2_sigma": 0.995}], fuse_ms=2, demo_s=10)
+    assert [target["measured"] for target in results if not target["met"]] == [0, 99.5]
