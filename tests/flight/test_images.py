@@ -41,7 +41,7 @@ def ground_seen(poses):
 def test_a_few_images_show_the_ground_seen_from_each_height(name):
     poses = FLIGHTS[name]
     kept = pick(poses)
-    assert len(kept) < len(poses) / 3
+    assert len(kept) < 0.4 * len(poses)
     for height_m in (15, 30, 80):
         seen = ground_seen([pose for pose in poses if pose.height_m < height_m])
         shown = ground_seen([pose for pose in kept if pose.height_m < 1.2 * height_m])

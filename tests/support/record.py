@@ -64,7 +64,7 @@ def fly(folder, surveyor=None, *, earlier=None, route=None, seconds=60):
     surveyor = surveyor or Surveyor(mission, site, seed=3)
     recorder = open_recorder(folder, earlier=earlier)
     recorder.note(90.0, "utc", unix_s=UNIX_S - 10)
-    recorder.note(90.0, "airspace", home_xy=HOME_XY, fence=shapely.box(-48, -38, 48, 38).wkb_hex)
+    recorder.note(90.0, "airspace", home_xy=HOME_XY, fence_wkb=shapely.box(-48, -38, 48, 38).wkb_hex)
     surveyor.begin(Airspace(site, HOME_XY, shapely.box(-48, -38, 48, 38)))
     recorder.note(TAKEOFF_S, "takeoff")
     position, yaw_rad = np.array([*HOME_XY, 10.0]), 0.0

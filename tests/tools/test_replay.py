@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,10 @@ from overfly.errors import InputError
 from overfly.flight.journal import read_records
 from overfly.flight.resume import restore
 from overfly.flight.surveyor import Surveyor
+from overfly_hil.generate import generate_world
+from overfly_hil.simulation import simulate
 from overfly_tools.replay import replay
+from overfly_tools.report import build_report
 from support.record import FRAME, WARM_SPOTS, contents, fly, read_json, survey
 
 
@@ -34,6 +38,26 @@ def test_a_replay_gives_the_same_plans_and_the_same_files(flight):
     check = {"plans": result.plans, "identical_plans": result.plans}
     assert result.summary == read_json(flight / "summary.json") | {"replay": check}
     assert result.summary["takeoff_utc"] == "2027-01-15T08:00:00Z"
+
+
+def test_what_the_flight_loop_records_is_enough(tmp_path):
+    mission = survey(interest={"highest_percent": 5}, flight={"altitude_m": [10, 30], "budget_s": 150})[0]
+    summary = simulate(mission, generate_world(0, 5000), tmp_path / "flight")
+    result = replay(tmp_path / "flight")
+    assert result.identical_plans == result.plans > 5
+    assert result.summary == summary | {"replay": result.summary["replay"]}
+    assert contents(result.folder)["map.tif"] == contents(tmp_path / "flight")["map.tif"]
+    assert "survey" in build_report(result.folder).read_text(encoding="utf-8").split('id="messages"')[1]
+
+
+def test_a_stored_flight_of_format_1_still_opens(tmp_path):
+    """The sample is never made again. Planners may change, so its plans need not come out the same."""
+    result = replay(Path(__file__).parent / "format-1", tmp_path)
+    (spot,) = (feature["properties"] for feature in read_json(tmp_path / "hotspots.geojson")["features"])
+    assert (result.frames, result.plans, result.summary["end_reason"]) == (40, 1, "done")
+    assert FRAME.to_xy(spot["lat"], spot["lon"]) == pytest.approx(WARM_SPOTS[1][:2], abs=2)
+    assert (tmp_path / spot["image"]).is_file()
+    assert "Found 1 hot spot" in build_report(tmp_path).read_text(encoding="utf-8")
 
 
 def test_a_plan_that_differs_is_counted(flight):

@@ -101,7 +101,7 @@ def test_the_layers_lie_north_up_under_a_true_scale(visit, flight):
     )
     shown = [f"rgb{colour}" for colour in colours_at(page, (21, 15), (-25, -11), (-25, 25), (-25, -35))]
     assert shown == [
-        legend[k] for k in ("Inspected", "Hot spot, not inspected", "Seen only from higher", "Never seen")
+        legend[k] for k in ("Inspected", "Hot spot, not inspected", "Seen from higher", "Never seen")
     ]
     for _ in range(2):
         metres = float(page.inner_text("#scale").split()[0])

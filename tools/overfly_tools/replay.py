@@ -63,7 +63,7 @@ def _run(recording: Recording, surveyor: Surveyor) -> tuple[int, list[bool]]:
             surveyor.fuse(Observation.from_bytes(record.data))
             frames += 1
         elif record.kind == "airspace":
-            home_xy, fence = tuple(record.fields["home_xy"]), shapely.from_wkb(record.fields["fence"])
+            home_xy, fence = tuple(record.fields["home_xy"]), shapely.from_wkb(record.fields["fence_wkb"])
             surveyor.begin(Airspace(recording.site, home_xy, fence))
             begun = True
         else:

@@ -63,7 +63,7 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
     takeoffs = {record.earlier: record.time_s for record in notes["takeoff"]}
     if result["takeoff_s"] is not None:
         takeoffs[0] = result["takeoff_s"]
-    paths = _paths(site, notes["position"], takeoffs)
+    paths = _paths(site, notes["position"], takeoffs, result["flight_time_s"] or math.inf)
     spots = find_spots(site, surveyor)
     features = to_features(spots, site, images, surveyor.camera, mission.flight.altitude_m[0])
     mean, std = surveyor.estimate()
@@ -142,14 +142,17 @@ def _geotiff(site: Site, bands: dict[str, Any]) -> bytes:
         return memory.read()
 
 
-def _paths(site: Site, positions: list[Record], takeoffs: dict[int, float]) -> list[dict[str, Any]]:
+def _paths(
+    site: Site, positions: list[Record], takeoffs: dict[int, float], flown_s: float
+) -> list[dict[str, Any]]:
     """One line for each flight, oldest first."""
     features = []
     for earlier in sorted({record.earlier for record in positions}, reverse=True):
         rows = [(r.time_s, *r.fields["pose"]) for r in positions if r.earlier == earlier]
         track: Floats = np.array(rows, float)  # [point, (time, *Pose)]
         track[:, 0] -= takeoffs.get(earlier, track[0, 0])
-        track = track[(track[:, 0] >= 0) & np.isfinite(track).all(axis=1)]
+        in_the_air = (track[:, 0] >= 0) & (track[:, 0] < (math.inf if earlier else flown_s + 0.01))
+        track = track[in_the_air & np.isfinite(track).all(axis=1)]
         if len(track) < 2:
             continue
         properties = {

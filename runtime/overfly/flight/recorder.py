@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Recorder", "require_new_folder"]
 
-_TRACK_PERIOD_S = 0.19
+_TRACK_PERIOD_S = 0.15
 _SAVE_TIMEOUT_S = 3.0
 _CLOSE_TIMEOUT_S = 20.0
 _TLOG_TIME = struct.Struct(">Q")  # microseconds since 1970, before each packet

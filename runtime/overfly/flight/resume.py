@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from overfly.errors import InputError
 from overfly.flight.recording import Recording
@@ -29,7 +30,7 @@ def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
 def _difference(recording: Recording, surveyor: Surveyor) -> str | None:
     """What is interesting, the heights, the budget and the planner may all change between batteries."""
     then, now = recording.site, surveyor._site
-    if then.frame != now.frame or not then.field.equals(now.field):
+    if then.frame != now.frame or not shapely.equals(then.field, now.field):
         return "it surveyed a different field"
     if then.grid != now.grid or not np.array_equal(then.inside, now.inside):
         return f"its grid is different (cells of {then.grid.cell_m:g} m, and now {now.grid.cell_m:g} m)"

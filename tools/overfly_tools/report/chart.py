@@ -16,7 +16,6 @@ def race_chart(simulation: dict[str, Any], flight_time_s: float) -> dict[str, An
     for key, run in runs.items():
         curve = run["curve"][:: 1 + len(run["curve"]) // _MOST_POINTS] + run["curve"][-1:]
         points = " ".join(f"{100 * time_s / span_s:.2f},{100 - 100 * share:.2f}" for time_s, share in curve)
-        t90_at = None if run["t90_s"] is None else round(100 * run["t90_s"] / span_s, 2)
-        lines.append({"key": key, "points": points, "t90_s": run["t90_s"], "t90_at": t90_at})
+        lines.append({"key": key, "points": points})
     ticks = [step_min * n for n in range(int(span_s / 60 / step_min) + 1)]
     return {"span_s": span_s, "lines": lines, "ticks": {f"{t:g}": round(6000 * t / span_s, 2) for t in ticks}}

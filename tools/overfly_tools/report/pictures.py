@@ -15,9 +15,9 @@ from PIL import Image, ImageColor
 from overfly.arrays import Floats, Mask
 from overfly_tools.report.words import reading
 
-HEAT = ("#f4f3e8", "#efe5bd", "#f6c778", "#ee8a42", "#cb3d2c", "#711430")
+HEAT = ("#fcfbf4", "#f6f0d8", "#f4e0ad", "#f5bd72", "#e2683a", "#8c1230")
 DOUBT = ("#f7f5fa", "#d5cbe6", "#a48ac6", "#6d449b", "#37155e")
-HEIGHT = ("#0b2470", "#1560d0", "#1ea5dd", "#5fd3cf")
+HEIGHT = ("#0b2470", "#1560d0", "#1a9fd8", "#2cc4b8")
 _UNSEEN = "#9aa1a8"
 _LONGEST_SIDE_PX = 1000
 _THUMBNAIL_PX = 360
@@ -56,7 +56,7 @@ def map_layers(bands: Floats, coverage: Floats, summary: dict[str, Any], low_m: 
 
     states: dict[str, tuple[str, Mask]] = {
         "Never seen": (_UNSEEN, inside),
-        "Seen only from higher": ("#efe9d2", seen),
+        "Seen from higher": ("#efe9d2", seen),
         "Hot spot, not inspected": ("#d7301f", seen & (chance >= 0.5)),
         "Inspected": ("#8fcba0", inspected == 1),
     }

@@ -27,7 +27,7 @@ function place(pin) {
 function showView(change = {}) {
   Object.assign(view, change);
   view.zoom = clamp(view.zoom, 1, 32);
-  const [width, height, marginPx] = [viewport.clientWidth, viewport.clientHeight, 44];
+  const [width, height, marginPx] = [viewport.clientWidth, viewport.clientHeight, 48];
   const fit = Math.max((east - west) / (width - marginPx), (north - south) / (height - marginPx));
   view.metresPerPx = fit / view.zoom;
   const [slackX, slackY] = [east - west, north - south].map((span) => span / 2 / view.zoom);

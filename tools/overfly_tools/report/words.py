@@ -38,11 +38,11 @@ def headline(summary: dict[str, Any]) -> str:
     if not spots:
         share = summary["seen_m2"] / summary["field_m2"]
         return "No hot spots found" + ("" if share > 0.99 else f" in the {percent(share)} of the field seen")
-    found = f"Found {counted(spots, 'hot spot')} and inspected"
+    found = f"Found {counted(spots, 'hot spot')}"
     if inspected == spots:
-        return f"{found} {'it' if spots == 1 else 'them all'} up close"
+        return f"{found} and inspected {'it' if spots == 1 else 'them all'}"
     share = summary["hotspots_inspected_m2"] / summary["hotspots_m2"]
-    return f"{found} {percent(share)} of {'its' if spots == 1 else 'their'} area up close"
+    return f"{found}, inspected {percent(share)} by area"
 
 
 def verdict(simulation: dict[str, Any]) -> str:
@@ -60,6 +60,5 @@ def verdict(simulation: dict[str, Any]) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    function.__name__: function  # type: ignore[misc]
-    for function in (clock, area, percent, reading, counted, headline, verdict)
+    function.__name__: function for function in (clock, area, percent, reading, counted, headline, verdict)
 }
