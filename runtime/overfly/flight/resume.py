@@ -29,12 +29,12 @@ def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
 
 def _difference(recording: Recording, surveyor: Surveyor) -> str | None:
     """What is interesting, the heights, the budget and the planner may all change between batteries."""
-    then, now = recording.site, surveyor._site
+    then, now = recording.site, surveyor.site
     if then.frame != now.frame or not shapely.equals(then.field, now.field):
         return "it surveyed a different field"
     if then.grid != now.grid or not np.array_equal(then.inside, now.inside):
         return f"its grid is different (cells of {then.grid.cell_m:g} m, and now {now.grid.cell_m:g} m)"
-    if (old := _camera(recording.mission)) != (new := _camera(surveyor._mission)):
+    if (old := _camera(recording.mission)) != (new := _camera(surveyor.mission)):
         return f"its camera is different ({old}, and now {new})"
     return None
 

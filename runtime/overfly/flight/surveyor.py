@@ -30,7 +30,7 @@ class Surveyor:
     def __init__(
         self, mission: Mission, site: Site, *, seed: int = 0, planner: Callable[[Task], Planner] | None = None
     ) -> None:
-        self._mission, self._site, self._seed = mission, site, seed
+        self.mission, self.site, self._seed = mission, site, seed
         self._make_planner = planner or PLANNERS[mission.planner]
         self._planner: Planner | None = None
         sensor = mission.sensor
@@ -43,24 +43,24 @@ class Surveyor:
         self.inspected_s = np.full(site.grid.shape, np.inf)
 
     def task(self, airspace: Airspace) -> Task:
-        low_m, high_m = map(float, self._mission.flight.altitude_m)
-        return Task(self._site.field, airspace, self.camera, self.motion, low_m, high_m, self._seed)
+        low_m, high_m = map(float, self.mission.flight.altitude_m)
+        return Task(self.site.field, airspace, self.camera, self.motion, low_m, high_m, self._seed)
 
     def begin(self, airspace: Airspace) -> None:
         """Start planning afresh within `airspace`. The map is kept."""
         self._planner = self._make_planner(self.task(airspace))
 
     def observe(self, image: Floats, aircraft: Pose, time_s: float) -> Observation | None:
-        return project(image, self.camera, self.camera.pose(aircraft), self._site.grid, time_s)
+        return project(image, self.camera, self.camera.pose(aircraft), self.site.grid, time_s)
 
     def fuse(self, look: Observation) -> None:
         self._map.fuse(look)
-        low_m = self._mission.flight.altitude_m[0]
-        mark_inspected(self.inspected_s, self._site.grid, self.camera, look.pose, low_m, look.time_s)
+        low_m = self.mission.flight.altitude_m[0]
+        mark_inspected(self.inspected_s, self.site.grid, self.camera, look.pose, low_m, look.time_s)
 
     def plan(self, situation: Situation) -> Floats:
         assert self._planner is not None, "begin() comes first"
-        site = self._site
+        site = self.site
         seen, inspected = np.isfinite(self.seen_from_m), np.isfinite(self.inspected_s)
         return self._planner.plan(View(site.grid, site.inside, self.chance(), seen, inspected), situation)
 
@@ -75,12 +75,12 @@ class Surveyor:
 
     def warm_up(self) -> None:
         """Rehearse on a small field of noise, so that nothing is compiled or loaded in flight."""
-        low_m = float(self._mission.flight.altitude_m[0])
+        low_m = float(self.mission.flight.altitude_m[0])
         side_m = max(6 * self.camera.footprint_m(low_m)[0], 20.0)
         field = shapely.box(0, 0, side_m, side_m)
         grid = Grid.covering(field.bounds, side_m / 30)
-        site = Site(self._site.frame, field, field, shapely.Polygon(), grid, np.ones(grid.shape, bool), None)
-        rehearsal = Surveyor(self._mission, site)
+        site = Site(self.site.frame, field, field, shapely.Polygon(), grid, np.ones(grid.shape, bool), None)
+        rehearsal = Surveyor(self.mission, site)
         rehearsal.begin(Airspace(site, (side_m / 2, side_m / 2)))
         pose = Pose(side_m / 2, side_m / 2, low_m)
         image = np.random.default_rng(0).random((self.camera.height_px, self.camera.width_px), np.float32)

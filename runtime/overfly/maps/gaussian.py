@@ -1,39 +1,31 @@
 """A Gaussian belief about each cell, in the sensor's own units, whose cost follows the footprint.
 
-A look errs in two ways. Pixel noise and each frame's bias are random, and average out. Pose error and blur
-put the reading in slightly the wrong place: that grows with height, is much the same from one frame to the
-next, and matters as far as the ground changes from cell to cell. The map treats this second kind as fully
-correlated, so no number of frames reduces it. Only a lower look does.
+The errors that come with height (see `certainty`) are treated as fully correlated between frames, so no number
+of frames reduces them. Only a lower look does.
 """
 
 import math
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from overfly.arrays import Floats, Ints, Mask, kernel
+from overfly.maps.certainty import (
+    OFF_CENTRE,
+    RANDOM,
+    REACH,
+    VALUE,
+    Errors,
+    chance_past,
+    deviation,
+    lasting_error,
+)
 from overfly.maps.prior import Prior, estimate_prior
 from overfly.mission.grid import Grid
 from overfly.sensing.observation import Observation
 
 SAMPLE_CELLS = 4000  # statistics of the whole field use this many cells, however large it is
 PRIOR_EVERY = 25  # frames
-
-# Layers of the state. Each is a weighted mean over the looks fused into the cell.
-VALUE = 0
-RANDOM = 1  # variance that averages out, as a share of the prior's
-REACH = 2  # range² / height in metres: the lever through which an angle's error moves the image
-OFF_CENTRE = 3  # metres between the cell's centre and that of its part in view
-
-
-class Errors(NamedTuple):
-    """Standard deviations assumed of the aircraft and the camera."""
-
-    position_m: float = 0.3
-    angle_rad: float = math.radians(0.65)  # attitude and blur together
-    frame_bias: float = 0.03  # of the prior's spread
-    unresolved_per_m: float = 0.0008  # of the prior's spread: detail too fine to show from that far
 
 
 class GaussianMap:
@@ -90,14 +82,15 @@ class GaussianMap:
                 self.prior = estimate_prior(self._state[VALUE], self.sample, grid.cell_m, look.noise)
             self._frames += 1
 
-    def at(self, cells: Ints) -> tuple[Floats, Floats]:
-        """Mean and standard deviation of seen cells, given by flat index."""
-        if self.prior is None:
-            return np.empty(0, np.float32), np.empty(0, np.float32)
-        std = _std(
-            self._state, cells, self.grid.cell_m, self.prior.spread, self.prior.slope_per_m, self._errors
+    def sampled_values(self) -> Floats:
+        return self._state[VALUE].ravel()[self.sample]
+
+    def chance_past(self, threshold: float, sign: int) -> Floats:
+        """[row, column]: the probability that a seen cell is above (`sign` 1) or below (-1); 0 where unseen."""
+        spread = self.prior.spread if self.prior else 1.0
+        return chance_past(
+            self._state, self.seen, self.grid.cell_m, spread, self._errors, float(threshold), sign
         )
-        return self._state[VALUE].ravel()[cells], std
 
     def estimate(self) -> tuple[Floats, Floats]:
         """Mean and standard deviation, [row, column], of the whole field; NaN outside it.
@@ -107,14 +100,15 @@ class GaussianMap:
         mean, std = (np.full(self.grid.shape, np.nan, np.float32) for _ in range(2))
         if self.prior is None or not self._seen_count:
             return mean, std
-        mean.flat[self.seen], std.flat[self.seen] = self.at(self.seen)
+        prior = self.prior
+        mean[:] = self._state[VALUE]
+        std.flat[self.seen] = deviation(self._state, self.seen, self.grid.cell_m, prior.spread, self._errors)
         unseen = np.isnan(mean)
         distance, nearest = cv2.distanceTransformWithLabels(
             unseen.astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
         )
         guessed = unseen & self.inside
         source = nearest[guessed] - 1  # labels count the seen cells in reading order
-        prior = self.prior
         correlation = np.exp(-distance[guessed] * self.grid.cell_m / prior.length_m)
         # A prior measured on a few correlation lengths of ground is itself uncertain.
         patches = 1 + self._seen_count * self.grid.cell_m**2 / (2 * math.pi * prior.length_m**2)
@@ -124,13 +118,6 @@ class GaussianMap:
             far_variance * (1 - correlation**2) + (correlation * std[~unseen][source]) ** 2
         )
         return mean, std
-
-
-@kernel
-def _lasting_error(reach_m: float, off_centre_m: float, slope: float, errors: Errors) -> float:
-    """The part of a look's error that does not average out. It and `slope` are shares of the spread."""
-    misplaced_m2 = errors.position_m**2 + (errors.angle_rad * reach_m) ** 2 + off_centre_m**2
-    return math.sqrt(slope**2 * misplaced_m2 + (errors.unresolved_per_m * reach_m) ** 2)
 
 
 @kernel
@@ -174,8 +161,8 @@ def _fuse(
             else:
                 # The gain that minimises (1-k)² R + k² r + ((1-k) S + k s)², for random variances R and r and
                 # lasting errors S and s. With S = s it is the Kalman gain.
-                lasting = _lasting_error(cell[REACH], cell[OFF_CENTRE], slope, errors)
-                better = lasting - _lasting_error(reach_m, off_centre_m, slope, errors)
+                lasting = lasting_error(cell[REACH], cell[OFF_CENTRE], slope, errors)
+                better = lasting - lasting_error(reach_m, off_centre_m, slope, errors)
                 gain = (cell[RANDOM] + lasting * better) / (cell[RANDOM] + random + better**2)
                 gain = min(max(gain, 0.0), 1.0)
                 cell[VALUE] += gain * (value[i, j] - cell[VALUE])
@@ -184,26 +171,3 @@ def _fuse(
                 cell[OFF_CENTRE] += gain * (off_centre_m - cell[OFF_CENTRE])
             seen_from_m[row, column] = min(seen_from_m[row, column], height_m)
     return seen_count
-
-
-@kernel
-def _std(
-    state: Floats, cells: Ints, cell_m: float, spread: float, slope_per_m: float, errors: Errors
-) -> Floats:
-    """The lasting error is worked out from the slope at each cell: edges are less sure than flat ground."""
-    values = state[VALUE]
-    rows, columns = values.shape
-    std = np.empty(len(cells), np.float32)
-    for k, index in enumerate(cells):
-        row, column = index // columns, index % columns
-        steps2, neighbours = 0.0, 0
-        for r, c in ((row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)):
-            if 0 <= r < rows and 0 <= c < columns and not np.isnan(values[r, c]):
-                steps2 += (values[r, c] - values[row, column]) ** 2
-                neighbours += 1
-        slope = math.sqrt(2 * steps2 / neighbours) / cell_m if neighbours else 1.4 * slope_per_m
-        lasting = _lasting_error(
-            state[REACH, row, column], state[OFF_CENTRE, row, column], slope / spread, errors
-        )
-        std[k] = spread * math.sqrt(state[RANDOM, row, column] + lasting**2)
-    return std

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from overfly.arrays import Floats, kernel
+from overfly.arrays import Floats
 from overfly.maps.gaussian import GaussianMap
 from overfly.mission.spec import Interest
 
@@ -27,7 +27,7 @@ class HotSpots:
         """In the sensor's units. A percentile is of the ground seen so far, and NaN before any is."""
         if self._fixed is not None:
             return self._fixed
-        mean, _ = self._belief.at(self._belief.sample)
+        mean = self._belief.sampled_values()
         if not mean.size:
             return math.nan
         return self.sign * float(np.quantile(self.sign * mean.astype(np.float64), 1 - self._share))
@@ -36,13 +36,11 @@ class HotSpots:
         """[row, column]. Unseen cells take after the seen ones near them, and else after the whole field."""
         belief = self._belief
         seen = belief.seen
-        known = _past(*belief.at(seen), self.threshold(), self.sign)
-        chance = np.zeros(belief.grid.shape, np.float32)
-        chance.flat[seen] = known
+        chance = belief.chance_past(self.threshold(), self.sign)
         if len(seen) == self._cells:
             return chance
         assumed = USUAL_WEIGHT * min(self._cells, 25_000)
-        rate = float(known.sum() + assumed * self._share) / (len(seen) + assumed)
+        rate = float(chance.sum() + assumed * self._share) / (len(seen) + assumed)
         is_seen = np.isfinite(belief.seen_from_m)
         guess = self._guess(chance, is_seen.astype(np.float32), rate)
         np.copyto(chance, guess, where=belief.inside & ~is_seen)
@@ -58,13 +56,3 @@ class HotSpots:
         )
         guess: Floats = cv2.resize((found + 0.05 * rate) / (looked + 0.05), (grid.columns, grid.rows))
         return guess
-
-
-@kernel
-def _past(mean: Floats, std: Floats, threshold: float, sign: int) -> Floats:
-    chance = np.zeros(len(mean), np.float32)
-    for i in range(len(mean)):
-        z = sign * (mean[i] - threshold) / std[i]
-        if z > -4:
-            chance[i] = 0.5 * math.erfc(-z / math.sqrt(2.0))
-    return chance

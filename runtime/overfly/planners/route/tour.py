@@ -23,9 +23,11 @@ UNLIKELY = 0.03  # seen cells less likely than this to be interesting are not wo
 UNSEEN = 0.01  # ground that was never seen is worth at least this
 HEADROOM = 1.02  # a little above the lowest altitude, so that sagging does not narrow the swath
 CELLS_ACROSS = 6
-MOVES = 9000
-MOVES_A_WAYPOINT = 250
-HEAT_S = 0.5
+# A fresh draft is annealed long and hot, and from then on less with each plan: (at first, in the end).
+MOVES = (8000, 3500)
+HEAT_S = (3.0, 0.4)
+SETTLING_PLANS = 20
+MOVES_A_WAYPOINT = 200
 
 
 class Tour:
@@ -33,7 +35,7 @@ class Tour:
         self._search = search
         task = search.task
         self.height_m = min(HEADROOM * task.low_m, task.high_m)
-        self._lap = 0
+        self._lap = self._plans = 0
         self._price = self._cheapest = 0.0
         self._under_way = False
         self._falling_short = False
@@ -63,9 +65,12 @@ class Tour:
             )
 
         def improved(start: Floats) -> Floats:
-            moves = min(MOVES, MOVES_A_WAYPOINT * (len(start) + 4))
+            age = min(self._plans / SETTLING_PLANS, 1.0)
+            self._plans += 1
+            moves = min(MOVES[age == 1] // (2 if age == 0 else 1), MOVES_A_WAYPOINT * (len(start) + 4))
+            heat_s = HEAT_S[1] if start[0, 2] < 2 * task.low_m else HEAT_S[0] + age * (HEAT_S[1] - HEAT_S[0])
             wish = aim()
-            result = self._search.anneal(start, fixed, ground, wish, self._price, HEAT_S, moves)
+            result = self._search.anneal(start, fixed, ground, wish, self._price, heat_s, moves)
             self._price = result.price
             self._falling_short = result.worth < 0.8 * wish.goal - wish.slack and result.time_s < 0.6 * time_s
             self._falling_short &= result.price < dearest
@@ -83,7 +88,7 @@ class Tour:
             drafted = self._search.anneal(fresh, fixed, ground, aim(), self._price, 0.0, 0)
             time_limited = drafted.time_s > 0.7 * time_s
             self._cheapest = 1e-6 if time_limited else NEVER_SKIP * drafted.time_s / (drafted.worth + 1e-9)
-            self._price = max(self._price, self._cheapest)
+            self._price, self._plans = max(self._price, self._cheapest), 0
             fresh = improved(fresh)
             if len(fresh) > fixed or scouting:
                 return fresh
