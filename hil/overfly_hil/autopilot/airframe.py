@@ -15,6 +15,7 @@ TICK_S = TICK_MS / 1000
 HISTORY_S = 30
 SPOOL_UP_S = 1.9
 TOUCHDOWN_S = 2.6
+BRAKING_DELAY_S = 0.6
 METRES_PER_DEGREE = math.radians(6_371_000)  # PX4's Earth is a sphere
 
 Point = tuple[float, float, float]  # metres east, north and up from where it was switched on
@@ -86,7 +87,6 @@ class Airframe:
         order = self._order
         order[dyn.HOW, dyn.YAW] = setpoint.yaw_rad if setpoint else math.nan
         if setpoint is None:
-            self._leg = None
             return
         # PX4 takes up a new radius and next point only along with a new target, or when a neighbour comes or goes.
         leg = (setpoint.point, setpoint.before is None, setpoint.after is None)
@@ -112,7 +112,7 @@ class Airframe:
     def stopping_point(self) -> Point:
         now, acceleration = self.now, self._params["MPC_ACC_HOR"]
         speed_mps = math.hypot(now.east_mps, now.north_mps)
-        ahead_s = speed_mps / (2 * acceleration) + 0.6 * acceleration / self._params["MPC_JERK_AUTO"] * 2
+        ahead_s = speed_mps / (2 * acceleration) + BRAKING_DELAY_S
         return now.x_m + now.east_mps * ahead_s, now.y_m + now.north_mps * ahead_s, now.z_m
 
     def tick(self, armed: bool) -> None:
@@ -153,7 +153,7 @@ class Airframe:
         state = self._state
         if armed:
             if self.setpoint is None:
-                self._order[: dyn.HOW] = self.position
+                self._order[: dyn.HOW], self._leg = self.position, None
             self._random.standard_normal(out=self._noise)
             kind = self.setpoint.kind if self.setpoint else dyn.FLY
             dyn.fly(state, self._order, kind, self._limits, self._noise, round(TICK_S / dyn.STEP_S))
@@ -172,4 +172,4 @@ class Airframe:
             self.now = Sample(x_m, y_m, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, yaw_rad)
             state[:] = 0.0
             state[: dyn.THRUST] = np.reshape(self.now, (3, 3))
-            state[dyn.MEMORY, dyn.YAW_GOAL] = yaw_rad
+            state[dyn.HEADING, [dyn.REF_YAW, dyn.YAW_GOAL]] = yaw_rad

@@ -24,6 +24,7 @@ from overfly_hil.autopilot.wire import (
 )
 
 MISSION_ITEM_REACHED = Layout.of("MISSION_ITEM_REACHED")
+REACHED_REPEATS_MS = range(0, 11_000, 1000)
 REAL_AIRFRAME = 4001
 GROUND_PERIOD_MS = 200
 EVENT_LEVELS = 0x66
@@ -39,6 +40,7 @@ class Port:
 class BuiltinAutopilot:
     """System 255 is taken to be a ground station on a link of its own; every other sender is the companion.
 
+    `wind_mps` is the air's velocity, east and north.
     `battery_s` is the armed time from full to empty; without it the battery never falls below half. With
     `simulating=False` it says that it is a real aircraft. It is not thread-safe.
     """
@@ -55,7 +57,8 @@ class BuiltinAutopilot:
         params: Mapping[str, float] | None = None,
         simulating: bool = True,
     ) -> None:
-        wind = {"SIH_WIND_E": wind_mps[0], "SIH_WIND_N": wind_mps[1]}
+        # PX4's simulator names the side that the wind comes from.
+        wind = {"SIH_WIND_E": -wind_mps[0], "SIH_WIND_N": -wind_mps[1]}
         identity = {} if simulating else {"SYS_AUTOSTART": REAL_AIRFRAME}
         self.params = Params({**wind, **battery_params(battery_s), **identity, **(params or {})})
         self.time_s = 0.0
@@ -129,6 +132,7 @@ class BuiltinAutopilot:
         self._open(self._companion_link)
         self._event_count = 0
         self._reached: int | None = None
+        self._reached_ms = 0
 
     def _open(self, link: Link) -> Port:
         if link not in self._ports:
@@ -143,12 +147,15 @@ class BuiltinAutopilot:
         self._airframe.tick(self._commander.armed)
         self._commander.tick()
         reached = self._navigator.reached
+        if reached != self._reached:
+            self._reached, self._reached_ms = reached, self._time_ms
+        since_ms = self._time_ms - self._reached_ms
         for port in self._ports.values():
             port.transfer.tick(self._time_ms / 1000)
-            if reached is not None and reached != self._reached:
+            if reached is not None and since_ms == 0:
                 port.streams.send_once(mav.MAVLINK_MSG_ID_MISSION_CURRENT, self._time_ms)
+            if reached is not None and since_ms in REACHED_REPEATS_MS:
                 port.link.send(MISSION_ITEM_REACHED, reached)
-        self._reached = reached
 
     def _emit(self, event: Event) -> None:
         self._event_count = (self._event_count + 1) & 0xFFFF

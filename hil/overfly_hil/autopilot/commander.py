@@ -119,7 +119,7 @@ class Commander:
 
     def select(self, mode: Mode) -> bool:
         """A mode change by anyone overrides the failsafes in force."""
-        if (self.armed or mode is Mode.MISSION) and not self._can_fly(mode):
+        if self.armed and not self._can_fly(mode):
             self._emit(Event.MODE_REFUSED)
             return False
         self.failsafe.override()
@@ -196,7 +196,7 @@ class Commander:
             self._fly_mission(entering=True)
         elif mode is Mode.TAKEOFF:
             default_m = airframe.now.z_m + self._params["MIS_TAKEOFF_ALT"]
-            self._run(navigator.take_off(default_m if self._takeoff_z_m is None else self._takeoff_z_m))
+            self._run(navigator.climb(default_m if self._takeoff_z_m is None else self._takeoff_z_m))
         elif mode is Mode.RETURN:
             self._run(navigator.return_home())
         else:
@@ -207,6 +207,7 @@ class Commander:
             self._run(self._navigator.mission(entering=entering))
         else:
             self._emit(Event.NO_VALID_MISSION)
+            self._hold_at = self._airframe.position
             self._intend(Mode.HOLD)
 
     def _run(self, steps: Steps) -> None:
@@ -235,7 +236,7 @@ class Commander:
                 climb_mps = up * params["MPC_Z_VEL_MAX_UP" if up > 0 else "MPC_Z_VEL_MAX_DN"]
                 airframe.steer((east * params["MPC_VEL_MANUAL"], north * params["MPC_VEL_MANUAL"], climb_mps))
             else:
-                airframe.steer((params["SIH_WIND_E"], params["SIH_WIND_N"], -BLIND_DESCENT_MPS))
+                airframe.steer((-params["SIH_WIND_E"], -params["SIH_WIND_N"], -BLIND_DESCENT_MPS))
             yield
 
     def _watch_health(self) -> None:
@@ -274,6 +275,8 @@ class Commander:
         blind = self.position_lost and self.intended not in PILOTED
         self.failsafe.update(self.uptime_s, self._causes(), blind)
         if self.failsafe.action is not before:
+            if self._breached:
+                self._hold_at = self._airframe.position
             self._enter(FAILSAFE_MODES.get(self.failsafe.action, self.intended))
 
     def _causes(self) -> dict[str, Action]:

@@ -14,11 +14,11 @@ from overfly.arrays import Floats, kernel
 GRAVITY = 9.80665
 STEP_S = 0.0125
 
-# Rows of `state` [11, 3].
-POSITION, VELOCITY, ATTITUDE, THRUST, ACCELERATION, INTEGRAL, GUST = range(7)
-REF_POSITION, REF_VELOCITY, REF_ACCELERATION, MEMORY = range(7, 11)
-STATE_ROWS = 11
-YAW_RATE, YAW_GOAL, STRAIGHT_SPEED = range(3)  # columns of MEMORY
+# Rows of `state` [12, 3].
+POSITION, VELOCITY, ATTITUDE, THRUST, ACCELERATION, INTEGRAL, DRIFT = range(7)
+REF_POSITION, REF_VELOCITY, REF_ACCELERATION, HEADING, STRAIGHT_SPEED = range(7, 12)
+STATE_ROWS = 12
+REF_YAW, YAW_RATE, YAW_GOAL = range(3)  # columns of HEADING
 
 # Rows of `order` [5, 3].
 BEFORE, TARGET, AFTER, HOW, STICKS = range(5)
@@ -35,7 +35,7 @@ LIMITS = (
 )
 ACC_LEVEL, ACC_UP, ACC_DOWN, JERK, CLIMB, DESCENT, CORNER_GAIN, MAX_LAG, HEIGHT_RADIUS = range(9)
 TAKEOFF_SPEED, TAKEOFF_RAMP, SLOW_FROM, SLOW_AT, CRAWL_AT, LAND_SPEED, CRAWL_SPEED = range(9, 16)
-YAW_RATE_DEG, YAW_ACC_DEG, TILT_DEG, DRAG, WIND_EAST, WIND_NORTH = range(16, 22)
+YAW_RATE_DEG, YAW_ACC_DEG, TILT_DEG, DRAG, FROM_EAST, FROM_NORTH = range(16, 22)
 
 # PX4's default gains, by axis.
 POSITION_P = (0.95, 0.95, 1.0)
@@ -43,9 +43,10 @@ VELOCITY_P = (1.8, 1.8, 4.0)
 VELOCITY_I = (0.4, 0.4, 2.0)
 VELOCITY_D = (0.2, 0.2, 0.0)
 THRUST_LAG_S = (0.25, 0.25, 0.05)
-# Random pushes that make a hover wander about as much as PX4's does.
-GUST_MPS2 = (0.4, 0.4, 0.7)
-GUST_S = 1.5
+YAW_LAG_S = 0.15
+# The estimator's corrections, felt as a random drift. It makes the track wander as much as PX4's does.
+DRIFT_MPS = (0.32, 0.32, 0.13)
+DRIFT_S = 1.5
 
 ALIGNED_COSINE = 0.98
 LOOK_AHEAD_M = 5.0
@@ -118,10 +119,10 @@ def _wanted_velocity(state: Floats, order: Floats, kind: int, limits: Floats, wa
     speed, distance_m = math.hypot(velocity[0], velocity[1]), math.hypot(x, y)
     aligned = velocity[0] * x + velocity[1] * y >= ALIGNED_COSINE * speed * distance_m
     if aligned or speed <= 0.2 or distance_m <= order[HOW, RADIUS]:
-        state[MEMORY, STRAIGHT_SPEED] = level_mps
+        state[STRAIGHT_SPEED, 0] = level_mps
     else:
         # In a turn it never speeds up, and steers for a point a little way along the new leg.
-        level_mps = min(level_mps, state[MEMORY, STRAIGHT_SPEED])
+        level_mps = min(level_mps, state[STRAIGHT_SPEED, 0])
         leg_x = order[TARGET, 0] - order[BEFORE, 0]
         leg_y = order[TARGET, 1] - order[BEFORE, 1]
         leg_z = order[TARGET, 2] - order[BEFORE, 2]
@@ -199,6 +200,7 @@ def _move_body(state: Floats, limits: Floats, push: Floats) -> None:
         push[axis] -= VELOCITY_D[axis] * state[ACCELERATION, axis]
         state[INTEGRAL, axis] += VELOCITY_I[axis] * error * STEP_S
         state[INTEGRAL, axis] = min(max(state[INTEGRAL, axis], -GRAVITY), GRAVITY)
+    drifting = min(state[POSITION, 2], 1.0)
     share = min(
         GRAVITY * math.tan(math.radians(limits[TILT_DEG])) / max(math.hypot(push[0], push[1]), 1e-9), 1.0
     )
@@ -208,10 +210,10 @@ def _move_body(state: Floats, limits: Floats, push: Floats) -> None:
         thrust, wind = state[THRUST, axis], 0.0
         if axis < 2:
             # The tilt is chosen for a hover's thrust, so a climb pushes harder sideways too.
-            thrust, wind = thrust * (1 + state[THRUST, 2] / GRAVITY), limits[WIND_EAST + axis]
-        state[ACCELERATION, axis] = thrust + state[GUST, axis] - limits[DRAG] * (state[VELOCITY, axis] - wind)
+            thrust, wind = thrust * (1 + state[THRUST, 2] / GRAVITY), -limits[FROM_EAST + axis]
+        state[ACCELERATION, axis] = thrust - limits[DRAG] * (state[VELOCITY, axis] - wind)
         state[VELOCITY, axis] += state[ACCELERATION, axis] * STEP_S
-        state[POSITION, axis] += state[VELOCITY, axis] * STEP_S
+        state[POSITION, axis] += (state[VELOCITY, axis] + drifting * state[DRIFT, axis]) * STEP_S
     if state[POSITION, 2] <= 0:
         state[POSITION, 2] = 0.0
         state[VELOCITY] = 0.0
@@ -222,21 +224,24 @@ def _move_body(state: Floats, limits: Floats, push: Floats) -> None:
 def _turn(state: Floats, order: Floats, kind: int, limits: Floats) -> None:
     x, y = order[TARGET, 0] - state[POSITION, 0], order[TARGET, 1] - state[POSITION, 1]
     if not math.isnan(order[HOW, YAW]):
-        state[MEMORY, YAW_GOAL] = order[HOW, YAW]
+        state[HEADING, YAW_GOAL] = order[HOW, YAW]
     elif kind == FLY and math.hypot(x, y) > order[HOW, RADIUS]:
-        state[MEMORY, YAW_GOAL] = math.atan2(x, y)
-    gap = (state[MEMORY, YAW_GOAL] - state[ATTITUDE, 2] + math.pi) % math.tau - math.pi
+        state[HEADING, YAW_GOAL] = math.atan2(x, y)
+    gap = (state[HEADING, YAW_GOAL] - state[HEADING, REF_YAW] + math.pi) % math.tau - math.pi
     max_rate, slew = math.radians(limits[YAW_RATE_DEG]), math.radians(limits[YAW_ACC_DEG])
-    state[MEMORY, YAW_RATE] = _ramp(gap, state[MEMORY, YAW_RATE], max_rate, slew, STEP_S)
-    state[ATTITUDE, 2] += state[MEMORY, YAW_RATE] * STEP_S
+    state[HEADING, YAW_RATE] = _ramp(gap, state[HEADING, YAW_RATE], max_rate, slew, STEP_S)
+    state[HEADING, REF_YAW] += state[HEADING, YAW_RATE] * STEP_S
+    state[ATTITUDE, 2] += (state[HEADING, REF_YAW] - state[ATTITUDE, 2]) * STEP_S / YAW_LAG_S
 
 
 @kernel
 def fly(state: Floats, order: Floats, kind: int, limits: Floats, noise: Floats, steps: int) -> None:
     """Advance by `steps` of STEP_S. `noise` is three standard normal draws. Yaw is left unwrapped."""
-    kept = math.exp(-steps * STEP_S / GUST_S)
+    kept = math.exp(-steps * STEP_S / DRIFT_S)
     for axis in range(3):
-        state[GUST, axis] = kept * state[GUST, axis] + math.sqrt(1 - kept**2) * GUST_MPS2[axis] * noise[axis]
+        state[DRIFT, axis] = (
+            kept * state[DRIFT, axis] + math.sqrt(1 - kept**2) * DRIFT_MPS[axis] * noise[axis]
+        )
     scratch = np.empty(3)
     for _ in range(steps):
         vertical_acc = _wanted_velocity(state, order, kind, limits, scratch)

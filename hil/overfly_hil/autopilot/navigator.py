@@ -77,7 +77,7 @@ class Navigator:
             if item.command in PLACES:
                 if entering and self._point(item)[2] - airframe.now.z_m > self._params["NAV_MC_ALT_RAD"]:
                     before = (*airframe.position[:2], self._point(item)[2])
-                    yield from self._climb(before[2])
+                    yield from self.climb(before[2])
                 entering = False
                 yield from self._visit(
                     item, before, next((i for i in items[index + 1 :] if i.command in PLACES), None)
@@ -88,10 +88,8 @@ class Navigator:
                 break
             elif item.command == mav.MAV_CMD_NAV_DELAY:
                 yield from _wait(item.param1)
-            else:
-                if item.command == mav.MAV_CMD_DO_CHANGE_SPEED:
-                    self.change_speed(item.param2)
-                yield
+            elif item.command == mav.MAV_CMD_DO_CHANGE_SPEED:
+                self.change_speed(item.param2)
             self.reached = index
         self.finished = True
         self._emit(Event.MISSION_FINISHED)
@@ -103,9 +101,6 @@ class Navigator:
         else:
             airframe.follow(self._setpoint(point or airframe.stopping_point(), yaw_rad=yaw_rad))
         yield from _wait(math.inf)
-
-    def take_off(self, z_m: float) -> Steps:
-        yield from self._climb(z_m)
 
     def land(self, point: Point | None = None, yaw_rad: float = math.nan) -> Steps:
         x_m, y_m, _ = point or self._airframe.stopping_point()
@@ -168,7 +163,7 @@ class Navigator:
                 ):
                     return
 
-    def _climb(self, z_m: float) -> Steps:
+    def climb(self, z_m: float) -> Steps:
         airframe = self._airframe
         setpoint = self._setpoint((*airframe.position[:2], z_m), TAKE_OFF if airframe.landed else FLY)
         airframe.follow(setpoint)

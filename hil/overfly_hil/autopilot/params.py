@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping
 
 from overfly.errors import InputError
-from overfly_hil.autopilot.wire import Layout, Link, Message, mav, sender
+from overfly_hil.autopilot.wire import Layout, Link, Message, mav, payload, sender
 
 PARAM_VALUE = Layout.of("PARAM_VALUE", "<4sHH16sB")
 PARAM_ERROR = Layout(345, bytes([209]), struct.Struct("<hBB16sB"))
@@ -121,7 +121,7 @@ class Params(dict[str, float]):
             self._send(name, link)
         elif message.param_type == _encoding(name)[1]:
             # Integers travel bit-cast in the float, and a negative one is a NaN: take the bytes as they came.
-            self[name] = struct.unpack(_encoding(name)[0], bytes(message.get_payload())[:4])[0]
+            self[name] = struct.unpack(_encoding(name)[0], payload(message)[:4])[0]
             self._send(name, link)
 
     def _send(self, name: str, link: Link) -> None:

@@ -212,12 +212,8 @@ class Transfer:
         if (self._state is State.IDLE or again) and message.mission_type in CAPACITY:
             self._state, self._heard_s, self._next = State.DOWNLOADING, self._now_s, 0
             self._partner, self._kind = sender(message), message.mission_type
-            self.announce(self._kind)
-
-    def announce(self, kind: int) -> None:
-        self._link.send(
-            MISSION_COUNT, len(self._storage.items[kind]), *self._partner, kind, self._storage.ids[kind]
-        )
+            count, checksum = len(self._storage.items[self._kind]), self._storage.ids[self._kind]
+            self._link.send(MISSION_COUNT, count, *self._partner, self._kind, checksum)
 
     def _give(self, message: Message) -> None:
         if self._state is not State.DOWNLOADING or message.mission_type != self._kind:

@@ -86,5 +86,12 @@ class Link:
         return data
 
 
+def payload(message: Message) -> bytes:
+    """The bytes as they came, with the trailing zeros that MAVLink 2 drops put back."""
+    packet = bytes(message.get_msgbuf())
+    start = 10 if packet[0] == 0xFD else 6
+    return packet[start : start + packet[1]].ljust(255, b"\0")
+
+
 def sender(message: Message) -> Address:
     return message.get_srcSystem(), message.get_srcComponent()
