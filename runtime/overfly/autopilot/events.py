@@ -13,7 +13,6 @@ _WORDS = {
     "navigator_mis_geofence_violation": "a waypoint is outside the fence",
     "mission_not_valid_loiter": "it has no valid mission, and holds",
     "mission_not_valid_refuse": "it has no valid mission, and will not take off",
-    "mission_finished_loiter": "the mission has ended, and it holds",
     "mavlink_mission_storage_write_failure2": "it cannot write to its SD card",
     "check_missing_fmu_sdcard": "it has no SD card",
     "check_system_safety_button": "the safety switch has not been pressed",

@@ -79,15 +79,17 @@ class Course:
         return min(misses_m.values(), default=math.inf) < 2
 
     def settled(self, position: Point, velocity: Point) -> bool:
-        """Whether the aircraft is on its leg and out of the corner, so that an upload will not bend its path."""
-        if not (self.waypoints and self.behind):
+        """Whether the aircraft is out of the corner and on its leg, so that an upload will not bend it."""
+        if not self.waypoints:
             return True
-        (x0, y0, _), (x1, y1, _) = self.behind, self.waypoints[0].point
+        (x0, y0, _), (x1, y1, _) = self.behind or position, self.waypoints[0].point
         length_m = math.hypot(x1 - x0, y1 - y0)
         if length_m < 1:
             return True
         east, north = (x1 - x0) / length_m, (y1 - y0) / length_m
         along_m = (position[0] - x0) * east + (position[1] - y0) * north
         across_m = (position[0] - x0) * north - (position[1] - y0) * east
+        onward_mps = velocity[0] * east + velocity[1] * north
         drift_mps = velocity[0] * north - velocity[1] * east
-        return along_m > 25 or (along_m > 0 and abs(across_m) < 0.5 and abs(drift_mps) < 0.5)
+        on_line = along_m > 25 or (along_m >= 0 and abs(across_m) < 0.7)
+        return on_line and onward_mps > -0.5 and abs(drift_mps) < 0.6

@@ -1,8 +1,7 @@
 """Keeps the mission on board in step with the route, with as few uploads as will do.
 
-An upload makes PX4 fly straight from where it is to the new first waypoint. So the leg is checked, a corner
-is finished first if there is time, and the last item is held back, or the upload given up, if that waypoint
-is about to be passed: PX4 would otherwise turn round for it.
+A corner is finished first if there is time. The last item is held back, or the upload given up, if the new
+first waypoint is about to be passed: PX4 would otherwise turn round for it.
 """
 
 import math
@@ -18,6 +17,7 @@ from overfly.autopilot.link import Link
 from overfly.autopilot.transfer import Status, Upload
 from overfly.flight.budget import Point
 from overfly.flight.course import Course, agreement, same, seconds_to_pass
+from overfly.flight.joining import Joining
 from overfly.flight.ownership import Ownership
 from overfly.flight.planning import Planning
 from overfly.flight.rolling import Rolling, Rules, from_items, to_items
@@ -42,7 +42,9 @@ class Need(Enum):
 class _Sending(NamedTuple):
     upload: Upload
     rolling: Rolling
-    skipped: list[Point]  # so nearly passed that the new mission starts after them
+    aim: Point | None = None  # the first point of the route that it flies to
+    skipped: Sequence[Point] = ()  # those before it, so nearly passed that they are left out
+    lead_in: Sequence[Point] = ()  # the way to it, where that is not straight
 
 
 class Guide:
@@ -96,10 +98,9 @@ class Guide:
             self.planning.step(now_s, rules.top, rules)
         elif now_s >= self._retry_s:
             route[:0] = rules.detour(rules.top, route[0][:2]) if route else []
-            left_s = rules.budget.left_s(now_s)
-            self._send(
-                rules.build(rules.top, route, left_s, stop=None, wait=not self.planning.ending), [], rules
-            )
+            left_s, wait = rules.budget.left_s(now_s), not self.planning.ending
+            rolling = rules.build(rules.top, route, left_s, stop=None, wait=wait)
+            self._sending = _Sending(self._upload(rolling, rules), rolling)
 
     def take_up(self, items: Sequence[Item], opaque_id: int, rules: Rules) -> bool:
         """Carry on with a downloaded mission. False if it is not ours."""
@@ -111,9 +112,9 @@ class Guide:
                 route.clear()
             self.planning.restart()
         self._rules, self._paced, self._review_s = rules, None, -math.inf
-        position, points = self._position, [waypoint.point for waypoint in self.course.waypoints]
+        points = [waypoint.point for waypoint in self.course.waypoints]
         self._unsafe = bool(points) and not (
-            rules.clear(position, points[0]) and rules.airspace.allows(np.array([*points, rules.top]))
+            self._joining(rules).clear(points[0]) and rules.airspace.allows(np.array([*points, rules.top]))
         )
         return True
 
@@ -130,7 +131,7 @@ class Guide:
             return
         if course.waypoints and self._stops_at_target() and self._to_pass_s(0, position, rules) <= 0:
             course.advance(course.cursor + 1)  # no echo tells of that
-        if not self.homing:
+        if not (self.homing or self._sending):
             self.planning.step(now_s, position, rules)
             if self.planning.failure and not course.route:
                 self.go_home(now_s, "planner failed")
@@ -205,68 +206,80 @@ class Guide:
         return Need.NOW if urgent else Need.SOON
 
     def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
-        course, velocity = self.course, self._link.vehicle.velocity
-        agreed = agreement(course.covered, course.route)
-        skip = 0
+        """Start an upload, unless it is safer to wait: the mission on board has been checked."""
+        course, joining = self.course, self._joining(rules)
+        if not course.covered or not course.route or not same(course.covered[0], course.route[0]):
+            corners = rules.detour(position, course.route[0][:2]) if course.route else []
+            if corners and agreement(corners, course.covered) == len(corners):
+                course.route[:0] = corners  # already on its way round
+                return
+        agreed, skip = agreement(course.covered, course.route), 0
         while skip < agreed and self._to_pass_s(skip, position, rules) < self._upload_s + 0.6:
             skip += 1
-        if need is Need.SOON and (skip or not course.settled(position, velocity)):
+        settled = course.settled(position, joining.velocity)
+        if need is Need.SOON and (skip or not settled):
             return
-        skipped, route = course.route[:skip], course.route[skip:]
-        stop = rules.stop(position, velocity)
-        if route and not (rules.clear(position, route[0]) and (agreed or rules.clear(stop, route[0]))):
-            if agreed and not self._unsafe and (skip or need is Need.SOON):
-                return  # the way will be clear once this corner is behind
-            stop = rules.stop(position, velocity, 2.0 + self._upload_s)
-            corners = rules.detour(position, route[0][:2])
-            if not (corners and course.covered and same(corners[0], course.covered[0])):
-                corners = [stop, *rules.detour(stop, route[0][:2])]
-            course.route = route = corners + route
-            skipped = []
-            if self._need(position, rules) is Need.NONE:
+
+        skipped, route, lead_in = course.route[:skip], course.route[skip:], []
+        target = course.waypoints[0].point if course.waypoints else None
+        if target and not joining.clear(target):
+            if not self._unsafe:
                 return
-        elif skip and not route and not rules.clear(stop, skipped[-1]):
-            return
+            target, settled, agreed, skipped, route = None, True, 0, [], course.route
+        stop = joining.stop(target)
+        straight_on = agreed and settled and not skipped
+        if not (straight_on or joining.can_turn(route[0] if route else stop)):
+            if agreed or not settled:
+                return
+            lead_in = [stop, *rules.detour(stop, route[0][:2])] if route else []
+        elif skipped and not route:
+            return  # the route ends here, and the planner will be asked at once
         wait = not (self.homing or self.planning.ending)
-        self._send(
-            rules.build(position, route, rules.budget.left_s(now_s), stop=stop, wait=wait), skipped, rules
+        rolling = rules.build(position, lead_in + route, rules.budget.left_s(now_s), stop=stop, wait=wait)
+        self._sending = _Sending(
+            self._upload(rolling, rules), rolling, route[0] if route else None, skipped, lead_in
         )
 
-    def _send(self, rolling: Rolling, skipped: list[Point], rules: Rules) -> None:
-        items = to_items(rolling, self._frame, rules.budget.motion.speed_mps)
-        self._sending = _Sending(self._link.upload(items), rolling, skipped)
+    def _joining(self, rules: Rules) -> Joining:
+        return Joining(rules, self._position, self._link.vehicle.velocity, self._upload_s)
+
+    def _upload(self, rolling: Rolling, rules: Rules) -> Upload:
+        return self._link.upload(to_items(rolling, self._frame, rules.budget.motion.speed_mps))
 
     def _tend(self, now_s: float, rules: Rules) -> None:
         assert self._sending
-        upload, rolling, _ = self._sending
+        upload, rolling = self._sending.upload, self._sending.rolling
         if upload.status is Status.RUNNING and upload.awaiting_commit:
             if rolling.takeoff:
                 upload.commit(now_s)
-            elif self._overtaken(rolling, rules):
+            elif self._overtaken(rules):
                 upload.cancel()
             elif self._link.vehicle.target_s > upload.opened_s + ECHO_LAG_S or upload.committed:
                 upload.commit(now_s)  # the echo has shown that nobody's mission slipped in before ours
         if upload.status is not Status.RUNNING:
             self._settle(now_s)
 
-    def _overtaken(self, rolling: Rolling, rules: Rules) -> bool:
+    def _overtaken(self, rules: Rules) -> bool:
         """Whether the new mission's first waypoint is no longer one to fly to."""
         assert self._sending
-        if not rolling.covers:
-            return False
-        course, first, position = self.course, rolling.covers[0], self._position
-        if not any(same(point, first) for point in course.route[: len(self._sending.skipped) + 1]):
+        course, (_, rolling, aim, skipped, lead_in) = self.course, self._sending
+        if aim and not any(same(point, aim) for point in course.route[: len(skipped) + 1]):
             return True
-        if course.covered and same(course.covered[0], first):
-            return self._to_pass_s(0, position, rules) < 0.3 + self._upload_s / 8
-        return not rules.clear(position, rolling.waypoints[0].point)
+        first = rolling.waypoints[0].point
+        if course.behind and same(course.behind, first) and lead_in:
+            return True
+        if course.waypoints and same(course.waypoints[0].point, first):
+            return self._to_pass_s(0, self._position, rules) < 0.3 + self._upload_s / 8
+        joining = self._joining(rules)._replace(upload_s=0.0)
+        return bool(aim) and not lead_in and not self._unsafe and not joining.can_turn(first)
 
     def _settle(self, now_s: float) -> None:
         assert self._sending
-        (upload, rolling, skipped), self._sending = self._sending, None
+        (upload, rolling, _, skipped, lead_in), self._sending = self._sending, None
         if upload.status is Status.DONE:
             for point in skipped:
                 self.course.drop(point)
+            self.course.route[:0] = lead_in
             self.ownership.uploaded(rolling, upload.opaque_id)
             self._unsafe, self._paced = False, None
             self._upload_s = min(max(0.7 * self._upload_s + 0.3 * (now_s - upload.started_s), 0.3), 3.0)

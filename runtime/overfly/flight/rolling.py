@@ -62,25 +62,10 @@ class Rules:
             return "leaves the altitude band"
         return None if self.airspace.allows(route) else "leaves the field"
 
-    def clear(self, position: Point, point: Point) -> bool:
-        """Whether the aircraft may fly straight there. It may itself be a little way into the margin."""
-        if self.airspace.allows(np.array([position, point])):
-            return True
-        start = self.airspace.nearest(position[:2])
-        return math.dist(start, position[:2]) < 1.5 and self.airspace.allows(np.array([start, point[:2]]))
-
     def detour(self, start: Point, xy: tuple[float, float]) -> list[Point]:
         """The corners on the way from `start` to `xy`, at the height of `start`, or the band's nearest."""
         corners = self.airspace.path(start[:2], xy)[:-1].tolist()
-        return [(x_m, y_m, self._in_band(start[2])) for x_m, y_m in corners]
-
-    def stop(self, position: Point, velocity: Point, ahead_s: float = 2.0) -> Point:
-        """An allowed place about where the aircraft's speed will have carried it."""
-        carried = (position[0] + velocity[0] * ahead_s, position[1] + velocity[1] * ahead_s)
-        x_m, y_m = self.airspace.nearest(carried).tolist()
-        if not self.clear(position, (x_m, y_m, position[2])):
-            x_m, y_m = self.airspace.nearest(position[:2]).tolist()
-        return x_m, y_m, self._in_band(position[2])
+        return [(x_m, y_m, self.in_band(start[2])) for x_m, y_m in corners]
 
     def build(
         self, start: Point, route: Sequence[Point], left_s: float, *, stop: Point | None, wait: bool
@@ -110,13 +95,13 @@ class Rules:
         return Rolling(tuple(waypoints), stop is None, (*head[1:], *window[: len(flown)]), spent)
 
     def planner_time_s(self, end: Point, left_s: float) -> float:
-        """`left_s` for a planner, whose route may end at `end` and who prices only a stock, straight return."""
+        """`left_s` for a planner, which prices only a stock, straight return from `end`."""
         home_xy, budget = self.airspace.home_xy, self.budget
         ours_s = budget.cost_s([end, *self.detour(end, home_xy)], home_xy) / budget.pace
         theirs_s = budget.motion.return_s(math.dist(end[:2], home_xy), end[2])
         return max(0.0, (left_s - 2 * SLACK_S) / budget.pace - max(0.0, ours_s - theirs_s))
 
-    def _in_band(self, height_m: float) -> float:
+    def in_band(self, height_m: float) -> float:
         return min(max(height_m, self.band_m[0]), self.band_m[1])
 
     def _window(self, start: Point, route: Sequence[Point]) -> list[Point]:
@@ -141,7 +126,7 @@ class Rules:
         while (high - low) * math.dist(a, b) > 2:
             share = (low + high) / 2
             x_m, y_m, height_m = (a + share * (b - a)).tolist()
-            point = (x_m, y_m, self._in_band(height_m))
+            point = (x_m, y_m, self.in_band(height_m))
             best, low, high = (point, share, high) if fits([*kept, point]) else (best, low, share)
         return (
             [*kept, best]

@@ -12,7 +12,7 @@ from overfly.autopilot.link import Link
 from overfly.autopilot.transfer import Download, Status
 from overfly.autopilot.vehicle import Mode, Vehicle
 from overfly.autopilot.wire import mavlink
-from overfly.flight.briefing import Briefing
+from overfly.flight.briefing import ANSWER_S, Briefing
 from overfly.flight.budget import STOCK_RETURN_MPS, Budget
 from overfly.flight.guide import Guide
 from overfly.flight.preflight import Level, reserve_percent
@@ -107,7 +107,7 @@ class Supervisor:
             Event.DISARMED: link.connected and not vehicle.armed,
             Event.ARMED: vehicle.armed,
             Event.DOUBT: watching and guide.watch(),
-            Event.MISSION_ENDED: takeover and self._own_return(),
+            Event.MISSION_ENDED: takeover and vehicle.mode is Mode.RETURN and self._at_end(),
             Event.TAKEOVER: takeover,
             Event.UNFIT: unfit,
             Event.NOT_OURS: self._verdict is Event.NOT_OURS,
@@ -117,11 +117,13 @@ class Supervisor:
         }
         return [event for event, held in holds.items() if held]
 
-    def _own_return(self) -> bool:
+    def _at_end(self) -> bool:
         vehicle = self._link.vehicle
-        if vehicle.mode is not Mode.RETURN or vehicle.critical or vehicle.position is None:
-            return False
-        return self._guide.ownership.at_end(vehicle.position)
+        return (
+            not vehicle.critical
+            and vehicle.position is not None
+            and self._guide.ownership.at_end(vehicle.position)
+        )
 
     def _enter(self, now_s: float, state: State, event: Event) -> None:
         self._guide.stop()
@@ -158,6 +160,8 @@ class Supervisor:
         elif self.state is State.YIELDED and was in (State.GUIDING, State.CHECKING):
             if event is Event.TAKEOVER:
                 self.end_reason = "failsafe" if vehicle.failsafe else "pilot took over"
+                if self._at_end():
+                    return  # PX4 passes through Hold on its way from our last waypoint to its return
                 self._voice.counts["takeovers"] += 1
             elif not self._link.connected:
                 self.end_reason = "link lost"
@@ -213,6 +217,8 @@ class Supervisor:
             self._budget.takeoff_s = now_s - (vehicle.boot_s - vehicle.takeoff_boot_s)
         else:
             self._link.request_message(mavlink.MAVLINK_MSG_ID_FLIGHT_INFORMATION)
+            if self._spent_s(now_s) > ANSWER_S:
+                self._voice.say(now_s, "time flown unknown, only recording", warning=True)
             return
         self._voice.note(self._budget.takeoff_s, "takeoff")
 

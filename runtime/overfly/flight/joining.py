@@ -1,0 +1,75 @@
+"""How a moving aircraft gets from the mission on board onto a new one.
+
+An upload makes PX4 steer from where it is straight for the new first waypoint, but its speed carries it on
+for some seconds, so it swings wide of that line. Where the swing would leave the airspace, it goes on along the
+leg that it is on, to a corner that PX4 can slow down for.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from overfly.flight.budget import Point
+from overfly.flight.rolling import Rules
+
+REACTION_S = 1.2  # PX4 builds up its braking gently
+BRAKING_MPS2 = 2.0
+MARGIN_USED_M = 1.5  # the aircraft may be this far into the airspace's margin, and still on a clear leg
+HOVER_MPS = 1.0
+
+
+class Joining(NamedTuple):
+    rules: Rules
+    position: Point
+    velocity: Point
+    upload_s: float  # until a mission sent now takes effect
+
+    def clear(self, point: Point) -> bool:
+        """Whether the straight line from here to `point` may be flown."""
+        return self._leg(self.position, point)
+
+    def can_turn(self, point: Point) -> bool:
+        """Whether the swing on the way there may be flown too."""
+        if self._speed_mps < HOVER_MPS:
+            return self.clear(point)
+        carried, half = self._carried(1.0), self._carried(0.5)
+        return (
+            self.clear(point) and self.clear(carried) and self._leg(carried, point) and self._leg(half, point)
+        )
+
+    def stop(self, target: Point | None) -> Point:
+        """The nearest place to turn at: on the way to `target`, or with none, wherever its speed takes it."""
+        x_m, y_m, height_m = self.position
+        height_m = self.rules.in_band(height_m)
+        if target:
+            distance_m, needed_m = math.dist((x_m, y_m), target[:2]), self._carry_s * self._speed_mps + 3
+            if distance_m < needed_m + 3:
+                return target
+            share = needed_m / distance_m
+            return self._allowed((x_m + share * (target[0] - x_m), y_m + share * (target[1] - y_m), height_m))
+        carried = self._allowed((*self._carried(1.0)[:2], height_m))
+        return carried if self.clear(carried) else self._allowed((x_m, y_m, height_m))
+
+    @property
+    def _speed_mps(self) -> float:
+        return math.hypot(*self.velocity[:2])
+
+    @property
+    def _carry_s(self) -> float:
+        return self.upload_s + REACTION_S + self._speed_mps / (2 * BRAKING_MPS2)
+
+    def _carried(self, share: float) -> Point:
+        (x_m, y_m, height_m), time_s = self.position, share * self._carry_s
+        return x_m + self.velocity[0] * time_s, y_m + self.velocity[1] * time_s, height_m
+
+    def _allowed(self, point: Point) -> Point:
+        x_m, y_m = self.rules.airspace.nearest(point[:2]).tolist()
+        return x_m, y_m, point[2]
+
+    def _leg(self, start: Point, end: Point) -> bool:
+        airspace = self.rules.airspace
+        if airspace.allows(np.array([start, end])):
+            return True
+        inside = self._allowed(start)
+        return math.dist(inside, start) < MARGIN_USED_M and airspace.allows(np.array([inside, end]))
