@@ -16,6 +16,7 @@ from overfly.sensing.camera import Camera, Frame, Pose
 from overfly_hil.world import World
 
 BORDER_PX = 64
+NOISE_STARTS = 2**18  # each frame's noise is a slice of one bank, from a random start
 LOWEST_M = 0.1  # a lens on the ground has no projection
 BILINEAR_PX2 = 1 / 6  # the variance of the blur that interpolation adds
 
@@ -54,8 +55,7 @@ class SimulatedCamera:
         self._rng = np.random.default_rng(seed)
         self._last_index: int | None = None
 
-        valid = world.values[np.isfinite(world.values)]
-        self._background, self._spread = float(np.median(valid)), float(valid.std(dtype=float))
+        self._background, self._spread = _median_and_spread(world)
         self._pixel_m = world.pixels.cell_m
         self._first_centre_m = (
             np.array([world.pixels.west_m, world.pixels.south_m]) + (0.5 - BORDER_PX) * self._pixel_m
@@ -64,7 +64,9 @@ class SimulatedCamera:
         while min(self._pyramid[-1].shape) > 8:
             self._pyramid.append(cv2.pyrDown(self._pyramid[-1]))
 
-        self._noise = self._rng.standard_normal(camera.width_px * camera.height_px + 2**20, dtype=np.float32)
+        self._noise = self._rng.standard_normal(
+            camera.width_px * camera.height_px + NOISE_STARTS, dtype=np.float32
+        )
         self._noise *= imperfections.noise * self._spread
         self._error_size = np.repeat([imperfections.position_m, math.radians(imperfections.angle_deg)], 3)
         self._error = self._error_size * self._rng.standard_normal(6)
@@ -87,7 +89,7 @@ class SimulatedCamera:
         pose = Pose(*(self._error + self._camera.pose(aircraft)).tolist())
         self.exposures.append((exposed_s, pose))
         image = self.render(pose)
-        start = self._rng.integers(2**20)
+        start = self._rng.integers(NOISE_STARTS)
         image += self._noise[start : start + image.size].reshape(image.shape)
         image += np.float32(self._flaws.bias * self._spread * self._rng.standard_normal())
         return Frame(image, arrived_s)
@@ -136,12 +138,20 @@ class SimulatedCamera:
         return 0, 0.0
 
 
+def _median_and_spread(world: World) -> tuple[float, float]:
+    valid = world.values[np.isfinite(world.values)]
+    return float(np.median(valid, overwrite_input=True)), float(valid.std())
+
+
 def _filled(world: World, background: float) -> Floats:
     """With a border. The data carries on a little way past its edge, so that edges do not glare."""
     values = np.pad(world.values, BORDER_PX, constant_values=np.nan)
-    missing = np.isnan(values)
-    away_px, nearest = cv2.distanceTransformWithLabels(
-        missing.astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
-    )
     reach_px = np.clip(1.5 / world.pixels.cell_m, 4, BORDER_PX / 2)
-    return np.where(away_px <= reach_px, values[~missing][nearest - 1], np.float32(background))
+    for _ in range(round(reach_px)):
+        missing = np.isnan(values)
+        front = missing & cv2.dilate((~missing).view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        at = np.flatnonzero(front)
+        neighbours = at[:, None] + (np.arange(-1, 2)[:, None] * values.shape[1] + np.arange(-1, 2)).ravel()
+        values.flat[at] = np.nanmean(values.flat[neighbours], axis=1)
+    values[np.isnan(values)] = background
+    return values

@@ -49,11 +49,11 @@ def load_world(path: str | Path) -> World:
     lattice_y = grid.south_m + edge * grid.rows * grid.cell_m
     lattice = _apply(~transform, *to_source(*np.meshgrid(lattice_x, lattice_y)))
     up, across = _spread(grid.rows), _spread(grid.columns)
-    column, row = (
-        np.floor(up @ at @ across.T).clip(-1, size).astype(np.int32) + 1
-        for at, size in zip(lattice, (columns, rows), strict=True)
-    )
-    return World(path.name, frame, grid, np.pad(values, 1, constant_values=np.nan)[row, column])
+    padded, resampled = np.pad(values, 1, constant_values=np.nan), np.empty(grid.shape, np.float32)
+    for line, weights in zip(resampled, up, strict=True):
+        column, row = (np.floor(across @ (weights @ at)).astype(int) + 1 for at in lattice)
+        line[:] = padded[row.clip(0, rows + 1), column.clip(0, columns + 1)]
+    return World(path.name, frame, grid, resampled)
 
 
 def _apply(transform: Any, x: Floats, y: Floats) -> tuple[Floats, Floats]:

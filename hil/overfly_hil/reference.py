@@ -20,9 +20,10 @@ from overfly.planners.coverage import lawnmower
 from overfly.sensing.camera import Pose
 from overfly.sensing.footprint import mark_inspected
 from overfly_hil.autopilot import BuiltinAutopilot
+from overfly_hil.autopilot.telemetry import LAYOUTS
 from overfly_hil.score import Inspection
 
-LONGEST_FLOWN_S = 3 * 3600.0
+LONGEST_FLOWN_S = 3600.0
 BOOT_S = 5.0
 
 
@@ -38,7 +39,7 @@ def route_times_s(task: Task, route: Floats) -> tuple[Floats, Floats]:
 
 
 def mow(task: Task, site: Site, interesting: Mask, rate_hz: float) -> tuple[list[Inspection], bool]:
-    """One inspection from either side, and whether they were flown. A route of many hours is only timed."""
+    """One inspection from either side, and whether they were flown. A very long route is only timed."""
     routes = [route_times_s(task, lawnmower(task, far_side)) for far_side in (False, True)]
     flown = all(times_s[-1] <= LONGEST_FLOWN_S for _, times_s in routes)
     firsts = [
@@ -93,6 +94,11 @@ def _start(autopilot: BuiltinAutopilot, items: list[Item]) -> None:
     """Nothing is lost on this link, so the items are sent without waiting to be asked for."""
     codec = mavlink.MAVLink(None, 1, mavlink.MAV_COMP_ID_ONBOARD_COMPUTER)
     messages = [
+        # Nobody reads the telemetry, and packing it would take most of the time.
+        *(
+            codec.command_long_encode(1, 1, mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, 0, layout.id, -1, *[0] * 5)
+            for layout in LAYOUTS.values()
+        ),
         codec.mission_count_encode(1, 1, len(items)),
         *(codec.mission_item_int_encode(1, 1, index, *item) for index, item in enumerate(items)),
         codec.command_long_encode(1, 1, mavlink.MAV_CMD_MISSION_START, 0, *[0] * 7),

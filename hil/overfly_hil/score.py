@@ -89,9 +89,13 @@ def registration_m(mean: Floats, seen: Mask, site: Site, world: World) -> tuple[
 
     None where the ground is too plain to tell.
     """
-    grid, shift_m = site.grid, np.zeros(2)
-    if min(grid.shape) < 3:
+    rows, columns = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0))
+    if min(len(rows), len(columns)) < 3:
         return None
+    window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    mean, seen, cell_m = mean[window], seen[window], site.grid.cell_m
+    west_m, south_m = site.grid.west_m + columns[0] * cell_m, site.grid.south_m + rows[0] * cell_m
+    grid, shift_m = Grid(west_m, south_m, cell_m, *seen.shape), np.zeros(2)
     for _ in range(6):
         moved = replace(grid, west_m=grid.west_m - shift_m[0], south_m=grid.south_m - shift_m[1])
         truth = world.cell_means(moved).astype(float)

@@ -17,6 +17,7 @@ from overfly.mission.site import Site, make_site, read_boundary, site_within
 from overfly.mission.spec import Mission
 
 DEFAULT_PLACE = LocalFrame(47.397742, 8.545594)  # where PX4's simulator starts
+BAND_ROWS = 16  # of cells averaged at a time, which bounds the memory that it takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +53,15 @@ class World:
         own = self.pixels
         down = _overlaps(grid.south_m - own.south_m, grid.cell_m, grid.rows, own.cell_m, own.rows)
         across = _overlaps(grid.west_m - own.west_m, grid.cell_m, grid.columns, own.cell_m, own.columns)
-        weight = down @ np.isfinite(self.values) @ across.T
-        total = down @ np.nan_to_num(self.values) @ across.T
-        return (total / np.where(weight > 1e-6 * grid.cell_m**2, weight, np.nan)).astype(np.float32)
+        means = np.empty(grid.shape, np.float32)
+        for first in range(0, grid.rows, BAND_ROWS):
+            band = slice(first, first + BAND_ROWS)
+            under = down[band].any(axis=0)
+            shares, values = down[band, under], self.values[under]
+            weight = shares @ np.isfinite(values) @ across.T
+            total = shares @ np.nan_to_num(values) @ across.T
+            means[band] = total / np.where(weight > 1e-6 * grid.cell_m**2, weight, np.nan)
+        return means
 
 
 def _overlaps(start_m: float, cell_m: float, cells: int, pixel_m: float, pixels: int) -> Floats:

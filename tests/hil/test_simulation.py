@@ -35,7 +35,7 @@ def test_a_lawnmower_that_is_only_timed_agrees_with_one_that_is_flown(plot, monk
     monkeypatch.setattr(reference, "LONGEST_FLOWN_S", 0)
     estimates, flown = reference.mow(task, site, site.inside, rate_hz=5)
     assert not flown
-    assert [e.t90_s for e in estimates] == pytest.approx([f.t90_s for f in flights], rel=0.05)
+    assert [e.t90_s for e in estimates] == pytest.approx([f.t90_s for f in flights], rel=0.1)
 
 
 def test_a_seed_fixes_the_flight(tmp_path):

@@ -39,6 +39,7 @@ def test_defaults_and_paths_relative_to_the_file(load, tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("31.5", '"31.5"').replace("640", "'640'"),
         CLEAN.replace("31.5", "315e-1"),
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
         CLEAN.replace("[10, 40]", "[010, 040]"),
         CLEAN.replace("640", "640.0"),
         CLEAN + "  budget_s:\n",

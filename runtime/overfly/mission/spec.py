@@ -230,7 +230,7 @@ def load_mission(path: str | Path) -> Mission:
     """Files that the mission names are taken relative to it, and come back as absolute paths."""
     path = Path(path)
     try:
-        data = yaml.load(read_text(path), _Loader)
+        data = yaml.load(read_text(path).replace("\N{NO-BREAK SPACE}", " "), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(
