@@ -197,9 +197,9 @@ class Link:
         elif kind == mavlink.MAVLINK_MSG_ID_PARAM_VALUE:
             # PX4 puts an integer's bytes into the float.
             layout = "<f" if message.param_type == mavlink.MAV_PARAM_TYPE_REAL32 else "<i"
-            self._take_parameter(*unpack(message, "16s", 8), *unpack(message, layout))
+            self._take_parameter(unpack(message, "16s", 8)[0], unpack(message, layout)[0])
         elif kind == PARAM_ERROR:
-            self._take_parameter(*unpack(message, "16s", 4), None)
+            self._take_parameter(unpack(message, "16s", 4)[0], None)
         elif kind == EVENT:
             if words := events.WORDS.get(*unpack(message, "<I")):
                 self.events.append(words)

@@ -6,7 +6,7 @@ makes things take longer.
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import shapely
@@ -21,6 +21,7 @@ LEAST_PACE = 1.03  # a reserve that grows with what is still to be flown
 PACE_MEMORY_S = 120.0
 PACE_PRIOR_S = 20.0  # the model counts for as much as this much measured flight
 STOCK_RETURN_MPS = 5.0  # what `Motion.return_s` takes PX4's return to fly at
+STOCK_LAND_MPS, LANDING_M = 0.7, 7.5
 RESERVE_PERCENT = 15.0
 DRAIN_MEMORY_PERCENT = 10
 
@@ -30,12 +31,25 @@ Point = tuple[float, float, float]  # x, y, height
 class Budget:
     def __init__(self, motion: Motion, budget_s: float) -> None:
         self.motion, self.budget_s = motion, budget_s
-        self.return_height_m = 30.0
-        self.return_mps = STOCK_RETURN_MPS
+        self._returning, self._return_height_m, self._return_mps = motion, 30.0, STOCK_RETURN_MPS
+        self._landing_s = 0.0  # beyond a stock one's
         self.reserve_percent = RESERVE_PERCENT
         self.takeoff_s: float | None = None
         self._took_s = self._modelled_s = 0.0
         self._drops: deque[tuple[float, int]] = deque(maxlen=100)  # when the battery first read each percent
+
+    def configure(self, parameters: Mapping[str, float], wind_mps: float = 0.0) -> None:
+        """PX4's return flies by its own parameters, and at worst straight into the wind."""
+        value, stock = parameters.get, self.motion
+        climb_mps = min(stock.climb_mps, value("MPC_Z_V_AUTO_UP", math.inf))
+        descent_mps = min(stock.descent_mps, value("MPC_Z_V_AUTO_DN", math.inf))
+        self._returning = Motion(stock.speed_mps, climb_mps, descent_mps)
+        self._return_height_m = value("RTL_RETURN_ALT", 30.0)
+        into_wind_mps = value("MPC_XY_VEL_MAX", math.inf) - wind_mps
+        self._return_mps = max(1.0, min(value("MPC_XY_CRUISE", STOCK_RETURN_MPS), into_wind_mps))
+        slower_s = LANDING_M / value("MPC_LAND_SPEED", STOCK_LAND_MPS) - LANDING_M / STOCK_LAND_MPS
+        self._landing_s = max(slower_s, 0.0) + max(value("RTL_LAND_DELAY", 0.0), 0.0)
+        self.reserve_percent = reserve_percent(parameters)
 
     @property
     def pace(self) -> float:
@@ -69,7 +83,7 @@ class Budget:
             (then - percent) / (until_s - then_s)
             for then_s, then in (drops[0], drops[-DRAIN_MEMORY_PERCENT:][0])
         )
-        return (percent - self.reserve_percent) / drain - (until_s < now_s) * (now_s - until_s)
+        return (percent - self.reserve_percent) / drain - (now_s - until_s)
 
     def clock_left_s(self, now_s: float) -> float:
         return self.budget_s - (0.0 if self.takeoff_s is None else now_s - self.takeoff_s)
@@ -86,20 +100,25 @@ class Budget:
 
     def return_s(self, start: Point, home_xy: tuple[float, float]) -> float:
         """In `Motion`'s seconds."""
-        distance_m = math.dist(start[:2], home_xy) * STOCK_RETURN_MPS / self.return_mps
-        return self.motion.return_s(distance_m, start[2], self.return_height_m)
+        distance_m = math.dist(start[:2], home_xy) * STOCK_RETURN_MPS / self._return_mps
+        return self._returning.return_s(distance_m, start[2], self._return_height_m) + self._landing_s
 
     def cost_s(self, points: Sequence[Point], home_xy: tuple[float, float]) -> float:
         """Real seconds to fly from the first point through the others, then return and land."""
         return self.pace * (self.legs_s(points) + self.return_s(points[-1], home_xy))
 
 
+def reserve_percent(parameters: Mapping[str, float]) -> float:
+    """Where PX4 calls the battery low; we land before that."""
+    return max(RESERVE_PERCENT, round(100 * parameters.get("BAT_LOW_THR", 0.0)))
+
+
 def least_budget_s(
-    mission: Mission, site: Site, home_xy: tuple[float, float], return_height_m: float = 30.0
+    mission: Mission, site: Site, home_xy: tuple[float, float], parameters: Mapping[str, float]
 ) -> float:
     """To take off, reach the field and come back."""
     budget = Budget(Motion(mission.flight.speed_mps), mission.flight.budget_s)
-    budget.return_height_m = return_height_m
+    budget.configure(parameters)
     low_m = mission.flight.altitude_m[0]
     distance_m = site.field.distance(shapely.Point(home_xy))
     out_s = budget.motion.takeoff_s(low_m) + distance_m / mission.flight.speed_mps
@@ -107,9 +126,9 @@ def least_budget_s(
 
 
 def check_budget(mission: Mission, site: Site, home_xy: tuple[float, float]) -> None:
-    least_s = least_budget_s(mission, site, home_xy)
+    least_s = least_budget_s(mission, site, home_xy, {})
     if mission.flight.budget_s < least_s:
         raise InputError(
-            f"a budget of {mission.flight.budget_s:g} s is too small to take off, reach the field and return: "
-            f"set flight.budget_s (or --budget) well above {math.ceil(least_s)}"
+            f"a budget of {mission.flight.budget_s:g} s is too small to take off, reach the field and "
+            f"return: set flight.budget_s (or --budget) well above {math.ceil(least_s)}"
         )

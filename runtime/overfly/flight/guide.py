@@ -17,7 +17,7 @@ from overfly.autopilot.link import Link
 from overfly.autopilot.transfer import Status, Upload
 from overfly.flight.budget import Point
 from overfly.flight.course import Course, agreement, same, seconds_to_pass
-from overfly.flight.joining import Joining
+from overfly.flight.joining import Joining, gaining
 from overfly.flight.ownership import Ownership
 from overfly.flight.planning import Planning
 from overfly.flight.rolling import Rolling, Rules, from_items, to_items
@@ -30,6 +30,7 @@ URGENT_S = 4.0
 REVIEW_S = 2.0
 RETRY_S = 0.5
 ECHO_LAG_S = 0.15
+REACHED_M = 4.0
 SPARE_S = 25.0  # a mission that was cut to the budget is made anew if this much turns out to be left over
 
 
@@ -208,7 +209,9 @@ class Guide:
     def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
         """Start an upload, unless it is safer to wait: the mission on board has been checked."""
         course, joining = self.course, self._joining(rules)
-        if not course.covered or not course.route or not same(course.covered[0], course.route[0]):
+        if not agreement(course.covered, course.route):
+            while course.route[1:] and math.dist(course.route[0], position) < REACHED_M:
+                del course.route[0]  # a planner's way back out of the margin, say
             corners = rules.detour(position, course.route[0][:2]) if course.route else []
             if corners and agreement(corners, course.covered) == len(corners):
                 course.route[:0] = corners  # already on its way round
@@ -216,7 +219,7 @@ class Guide:
         agreed, skip = agreement(course.covered, course.route), 0
         while skip < agreed and self._to_pass_s(skip, position, rules) < self._upload_s + 0.6:
             skip += 1
-        settled = course.settled(position, joining.velocity)
+        settled = course.settled(position, self._link.vehicle.velocity)
         if need is Need.SOON and (skip or not settled):
             return
 
@@ -226,12 +229,15 @@ class Guide:
             if not self._unsafe:
                 return
             target, settled, agreed, skipped, route = None, True, 0, [], course.route
+            joining = joining._replace(velocity=self._link.vehicle.velocity)
         stop = joining.stop(target)
+        if not (settled or agreed):
+            return  # one swing at a time
         straight_on = agreed and settled and not skipped
-        if not (straight_on or joining.can_turn(route[0] if route else stop)):
-            if agreed or not settled:
+        if route and not (straight_on or joining.can_turn(route[0])):
+            if agreed:
                 return
-            lead_in = [stop, *rules.detour(stop, route[0][:2])] if route else []
+            lead_in = [stop, *rules.detour(stop, route[0][:2])]
         elif skipped and not route:
             return  # the route ends here, and the planner will be asked at once
         wait = not (self.homing or self.planning.ending)
@@ -241,7 +247,10 @@ class Guide:
         )
 
     def _joining(self, rules: Rules) -> Joining:
-        return Joining(rules, self._position, self._link.vehicle.velocity, self._upload_s)
+        position, velocity, waypoints = self._position, self._link.vehicle.velocity, self.course.waypoints
+        if waypoints and self.course.settled(position, velocity):
+            velocity = gaining(position, velocity, waypoints[0].point, rules.budget.motion.speed_mps)
+        return Joining(rules, position, velocity, self._upload_s)
 
     def _upload(self, rolling: Rolling, rules: Rules) -> Upload:
         return self._link.upload(to_items(rolling, self._frame, rules.budget.motion.speed_mps))

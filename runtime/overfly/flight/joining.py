@@ -1,14 +1,15 @@
 """How a moving aircraft gets from the mission on board onto a new one.
 
 An upload makes PX4 steer from where it is straight for the new first waypoint, but its speed carries it on
-for some seconds, so it swings wide of that line. Where the swing would leave the airspace, it goes on along the
-leg that it is on, to a corner that PX4 can slow down for.
+for some seconds, so it swings wide of that line. Where the swing would leave the airspace, it goes on along
+the leg that it is on, to a corner that PX4 can slow down for.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from overfly.flight.budget import Point
 from overfly.flight.rolling import Rules
@@ -16,7 +17,18 @@ from overfly.flight.rolling import Rules
 REACTION_S = 1.2  # PX4 builds up its braking gently
 BRAKING_MPS2 = 2.0
 MARGIN_USED_M = 1.5  # the aircraft may be this far into the airspace's margin, and still on a clear leg
-HOVER_MPS = 1.0
+HOVER_MPS = 0.5
+GAIN_MPS = 2.0
+
+
+def gaining(position: Point, velocity: Point, target: Point, cruise_mps: float) -> Point:
+    """The velocity to reckon with on a leg, where the aircraft may still be speeding up."""
+    east_m, north_m = target[0] - position[0], target[1] - position[1]
+    distance_m, speed_mps = math.hypot(east_m, north_m), math.hypot(*velocity[:2])
+    if distance_m < 5:
+        return velocity
+    speed_mps = max(speed_mps, min(speed_mps + GAIN_MPS, cruise_mps))
+    return east_m / distance_m * speed_mps, north_m / distance_m * speed_mps, velocity[2]
 
 
 class Joining(NamedTuple):
@@ -33,6 +45,11 @@ class Joining(NamedTuple):
         """Whether the swing on the way there may be flown too."""
         if self._speed_mps < HOVER_MPS:
             return self.clear(point)
+        carry_m = self._carry_s * self._speed_mps
+        if math.dist(self.position[:2], point[:2]) < carry_m:
+            # PX4 cannot slow down for it, and where the swing ends depends on the waypoints after it.
+            around = shapely.Point(self.position[:2]).buffer(carry_m, quad_segs=2)
+            return bool(self.rules.airspace.allowed.covers(around))
         carried, half = self._carried(1.0), self._carried(0.5)
         return (
             self.clear(point) and self.clear(carried) and self._leg(carried, point) and self._leg(half, point)

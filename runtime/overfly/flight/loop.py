@@ -152,8 +152,8 @@ class Flight:
 class _Tlog:
     """Stamps packets with the autopilot's UTC, read once and carried forward by the flight's clock.
 
-    A board with no clock of its own starts with the wrong time, then jumps. Its time is used, as it was at the
-    start, only until the autopilot has one; the first packets are held back in the hope of that.
+    A board with no clock of its own starts with the wrong time, then jumps. Its time, as it was at the start,
+    is used only until the autopilot has one; the first packets are held back in the hope of that.
     """
 
     def __init__(self, recorder: Recorder, now_s: float) -> None:

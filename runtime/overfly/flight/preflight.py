@@ -10,7 +10,7 @@ import shapely
 
 from overfly.autopilot.items import Fence
 from overfly.autopilot.wire import mavlink
-from overfly.flight.budget import RESERVE_PERCENT, least_budget_s
+from overfly.flight.budget import least_budget_s, reserve_percent
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 
@@ -24,7 +24,8 @@ NEEDED = ("COM_LOW_BAT_ACT", "COM_RC_OVERRIDE", "RTL_RETURN_ALT", "GF_MAX_HOR_DI
 PARAMETERS = (
     *NEEDED,
     *("SYS_AUTOSTART", "GF_ACTION", "RTL_TYPE", "MIS_TKO_LAND_REQ", "COM_FLT_TIME_MAX", "BAT_LOW_THR"),
-    *("MPC_XY_CRUISE", "MPC_XY_VEL_MAX", "SIM_BAT_MIN_PCT"),
+    *("MPC_XY_CRUISE", "MPC_XY_VEL_MAX", "MPC_Z_V_AUTO_UP", "MPC_Z_V_AUTO_DN", "MPC_LAND_SPEED"),
+    *("RTL_LAND_DELAY", "SIM_BAT_MIN_PCT"),
 )
 
 
@@ -115,12 +116,13 @@ def _position(facts: Facts, mission: Mission, site: Site) -> Found:
     if facts.home_xy is None:
         yield Level.WAIT, "waiting for a position"
         return
-    least_s = least_budget_s(mission, site, facts.home_xy, facts.parameters.get("RTL_RETURN_ALT", 30.0))
+    least_s = least_budget_s(mission, site, facts.home_xy, facts.parameters)
     if mission.flight.budget_s < least_s:
         yield (
             Level.REFUSAL,
-            f"the field is {site.field.distance(shapely.Point(facts.home_xy)):.0f} m away, and getting there and "
-            f"back takes {math.ceil(least_s)} s: take off nearer, lower RTL_RETURN_ALT or raise flight.budget_s",
+            f"the field is {site.field.distance(shapely.Point(facts.home_xy)):.0f} m away, and getting "
+            f"there and back takes {math.ceil(least_s)} s: take off nearer, lower RTL_RETURN_ALT or "
+            "raise flight.budget_s",
         )
 
 
@@ -129,7 +131,8 @@ def _fence(facts: Facts, mission: Mission, site: Site) -> Found:
     if 0 < ceiling_m < high_m + 1:
         yield (
             Level.REFUSAL,
-            f"the fence's ceiling is {ceiling_m:g} m: set GF_MAX_VER_DIST to {high_m + 5:g} or lower flight.altitude_m",
+            f"the fence's ceiling is {ceiling_m:g} m: set GF_MAX_VER_DIST to {high_m + 5:g} "
+            "or lower flight.altitude_m",
         )
     allowed = facts.fence.allowed()
     if allowed is None:
@@ -140,7 +143,8 @@ def _fence(facts: Facts, mission: Mission, site: Site) -> Found:
     if (outside := site.field.difference(facts.fence.outline()).area / site.field.area) > 0.01:
         yield (
             Level.REFUSAL,
-            f"{outside:.0%} of the field is outside the fence: widen the fence or GF_MAX_HOR_DIST, or trim the field",
+            f"{outside:.0%} of the field is outside the fence: widen the fence "
+            "or GF_MAX_HOR_DIST, or trim the field",
         )
     elif site.field.difference(allowed).area > 0.01 * site.field.area:
         yield Level.WARNING, "the fence shuts off part of the field, which will not be overflown"
@@ -157,11 +161,6 @@ def _battery(facts: Facts) -> Found:
         yield Level.REFUSAL, f"the battery is at {facts.battery_percent}%: charge it"
 
 
-def reserve_percent(parameters: Mapping[str, float]) -> float:
-    """Where PX4 calls the battery low; we land before that."""
-    return max(RESERVE_PERCENT, round(100 * parameters.get("BAT_LOW_THR", 0.0)))
-
-
 def _pilot(facts: Facts) -> Found:
     if not int(facts.parameters.get("COM_RC_OVERRIDE", 1)) & 1:
         yield Level.REFUSAL, "moving the sticks would not take over: set COM_RC_OVERRIDE to 1"
@@ -175,12 +174,15 @@ def _return(facts: Facts, mission: Mission) -> Found:
     if 0 < ceiling_m < height_m + 1:
         yield (
             Level.REFUSAL,
-            f"PX4 returns at {height_m:g} m, through the fence's ceiling: set RTL_RETURN_ALT below {ceiling_m - 1:g}",
+            f"PX4 returns at {height_m:g} m, through the fence's ceiling: "
+            f"set RTL_RETURN_ALT below {ceiling_m - 1:g}",
         )
     elif height_m > mission.flight.altitude_m[1]:
         yield Level.WARNING, f"PX4 returns at {height_m:g} m, above the survey"
     if parameters.get("RTL_TYPE", 0) not in (0, 1, 3):
         yield Level.REFUSAL, "PX4 would not return straight home: set RTL_TYPE to 0"
+    if parameters.get("RTL_LAND_DELAY", 0) < 0:
+        yield Level.REFUSAL, "PX4 would hover over home and never land: set RTL_LAND_DELAY to 0"
     if facts.rally_points:
         yield Level.REFUSAL, "PX4 might return to a rally point, by a way that is not checked: remove them"
     if parameters.get("MIS_TKO_LAND_REQ", 0) != 0:

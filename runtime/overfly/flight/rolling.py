@@ -26,6 +26,9 @@ WINDOW_S = 30.0
 HOLD_S = 15.0
 SLACK_S = 3.0  # a new mission fits by this much, so that noise does not soon make it overrun
 LAST_RADIUS_M = 2.0  # PX4's return starts from wherever the last waypoint is accepted
+MARGIN_SPEED_MPS = 5.0  # up to this, the airspace's margin takes what PX4 overshoots a corner by
+OVERSHOOT_S = 2.5
+TIGHT_RADIUS_M = 1.0
 SEAL_MASK = 0xFFF  # changes the speed by under 0.05%
 
 
@@ -88,7 +91,7 @@ class Rules:
             hold_s = float(min(max(math.floor(spare_s), 0), HOLD_S))
         waypoints = []
         for i in range(1, len(points)):
-            radius_m = self.airspace.corner_radius(*np.array([*points, self.top][i - 1 : i + 2]))
+            radius_m = self._radius_m(*np.array([*points, self.top][i - 1 : i + 2]))
             if i == len(points) - 1:
                 radius_m = min(radius_m, LAST_RADIUS_M)
             waypoints.append(Waypoint(points[i], radius_m, hold_s if i == surveyed else 0.0))
@@ -103,6 +106,18 @@ class Rules:
 
     def in_band(self, height_m: float) -> float:
         return min(max(height_m, self.band_m[0]), self.band_m[1])
+
+    def _radius_m(self, before: Floats, corner: Floats, after: Floats) -> float:
+        """A fast aircraft is still fast at the edge of a wide radius, and overshoots a sharp corner."""
+        radius_m = self.airspace.corner_radius(before, corner, after)
+        overshoot_m = OVERSHOOT_S * (self.budget.motion.speed_mps - MARGIN_SPEED_MPS)
+        into, out = (corner - before)[:2], (after - corner)[:2]
+        length_m = math.hypot(*into)
+        if overshoot_m > 0 and into @ out < 0.8 * length_m * math.hypot(*out):
+            beyond = corner[:2] + into * overshoot_m / length_m
+            if not self.airspace.allows(np.array([corner[:2], beyond, after[:2]])):
+                return min(radius_m, TIGHT_RADIUS_M)
+        return radius_m
 
     def _window(self, start: Point, route: Sequence[Point]) -> list[Point]:
         window = list(route[: 2 * WINDOW])

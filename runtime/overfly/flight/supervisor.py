@@ -13,9 +13,9 @@ from overfly.autopilot.transfer import Download, Status
 from overfly.autopilot.vehicle import Mode, Vehicle
 from overfly.autopilot.wire import mavlink
 from overfly.flight.briefing import ANSWER_S, Briefing
-from overfly.flight.budget import STOCK_RETURN_MPS, Budget
+from overfly.flight.budget import Budget
 from overfly.flight.guide import Guide
-from overfly.flight.preflight import Level, reserve_percent
+from overfly.flight.preflight import Level
 from overfly.flight.rolling import Rules
 from overfly.flight.states import Event, State, next_state
 from overfly.flight.voice import Voice
@@ -96,7 +96,7 @@ class Supervisor:
         overdue = not link.connected and now_s - (self._heard_s or now_s) > OVERDUE_S
         takeover = link.connected and vehicle.armed and (vehicle.mode is not Mode.MISSION or vehicle.failsafe)
         time_known = self._budget.takeoff_s is not None or vehicle.airborne is False
-        unfit = airspace is None or not time_known
+        unfit = airspace is None or not time_known or self.landed_s is not None
         if self.state in (State.PREPARING, State.READY, State.CHECKING, State.GUIDING):
             unfit = unfit or self._rules is None or airspace is not self._rules.airspace
         watching = self.state in (State.READY, State.GUIDING) or self._saving is not None
@@ -198,18 +198,15 @@ class Supervisor:
                 self.landed_s = now_s
         if self._briefing.airspace is None:
             return
-        budget.return_height_m = parameters["RTL_RETURN_ALT"]
-        budget.reserve_percent = reserve_percent(parameters)
-        into_wind_mps = parameters.get("MPC_XY_VEL_MAX", math.inf) - vehicle.wind_mps
-        budget.return_mps = max(1.0, min(parameters.get("MPC_XY_CRUISE", STOCK_RETURN_MPS), into_wind_mps))
-        # PX4's simulated battery empties in a minute, but only down to a floor, above which it tells nothing.
+        budget.configure(parameters, vehicle.wind_mps)
+        # PX4's simulated battery empties in a minute, but stops at a floor, so its drain tells nothing.
         floor = parameters.get("SIM_BAT_MIN_PCT", 0) if vehicle.simulating else 0
         percent = vehicle.battery_percent
         if vehicle.airborne and percent is not None and not budget.reserve_percent < floor <= percent + 1:
             budget.battery(now_s, percent)
 
     def _find_takeoff(self, now_s: float) -> None:
-        """If we did not see it, PX4 is asked. With no answer the time spent is unknown, and we only record."""
+        """If we did not see it, PX4 is asked. Until it answers, we only record."""
         vehicle = self._link.vehicle
         if vehicle is self._grounded:
             self._budget.takeoff_s = now_s
