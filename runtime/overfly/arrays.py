@@ -17,4 +17,9 @@ def kernel(function: Function) -> Function:
     """Compile with numba. Kernels release the GIL, so that the link's thread keeps time beside them."""
     import numba
 
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    from overfly.kernel_cache import keep_on_disk
+
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    if compiled is not function:  # NUMBA_DISABLE_JIT, for a debugger
+        keep_on_disk(compiled)
+    return cast(Function, compiled)

@@ -1,7 +1,7 @@
 """A Gaussian belief about each cell, in the sensor's own units, whose cost follows the footprint.
 
-The errors that come with height (see `certainty`) are treated as fully correlated between frames, so no number
-of frames reduces them. Only a lower look does.
+The errors that come with height (see `certainty`) are treated as fully correlated between frames, so no
+number of frames reduces them. Only a lower look does.
 """
 
 import math
@@ -86,7 +86,7 @@ class GaussianMap:
         return self._state[VALUE].ravel()[self.sample]
 
     def chance_past(self, threshold: float, sign: int) -> Floats:
-        """[row, column]: the probability that a seen cell is above (`sign` 1) or below (-1); 0 where unseen."""
+        """[row, column]: the probability of being above (`sign` 1) or below (-1); 0 where unseen."""
         spread = self.prior.spread if self.prior else 1.0
         return chance_past(
             self._state, self.seen, self.grid.cell_m, spread, self._errors, float(threshold), sign

@@ -26,8 +26,13 @@ class Coverage:
         self._planned = True
         kept = situation.ahead[: situation.committed]
         start = kept[-1] if len(kept) else situation.position
-        rows = [part for row in _rows(self._task) if len(part := _not_yet_flown(row, view))]
-        return np.vstack([kept, _mow(self._task, rows, start, self._far_side)])
+        return np.vstack([kept, mow_the_rest(self._task, view, start, self._far_side)])
+
+
+def mow_the_rest(task: Task, view: View, start: Floats, far_side: bool = False) -> Floats:
+    """The route from `start` over the rows that are not yet inspected."""
+    rows = [part for row in _rows(task) if len(part := _not_yet_flown(row, view))]
+    return _mow(task, rows, start, far_side)
 
 
 def lawnmower(task: Task, far_side: bool = False) -> Floats:
@@ -45,7 +50,7 @@ def long_side_rad(field: shapely.Geometry) -> float:
 
 
 def _rows(task: Task) -> list[Floats]:
-    """The passes, [point, (x, y)] each and all pointing the same way, from one side of the field to the other."""
+    """The passes from one side of the field to the other: [point, (x, y)] each, all pointing one way."""
     angle = long_side_rad(task.field)
     field, inner = (
         affinity.rotate(shape, -angle, (0, 0), use_radians=True)

@@ -51,7 +51,7 @@ class Motion:
         return 3.0 + 0.9 * min(height_m, 10.0) + max(height_m - 10.0, 0.0) / self.climb_mps
 
     def return_s(self, distance_m: float, height_m: float, return_height_m: float = 30.0) -> float:
-        """PX4's return to launch, until disarmed: up to the return height, across at its own 5 m/s, and down."""
+        """PX4's return to launch, until disarmed: up to the return height, across at 5 m/s, and down."""
         top_m = max(height_m, return_height_m)
         climb_s = (top_m - height_m) / self.climb_mps + 2.0 * (top_m > height_m)
         return climb_s + distance_m / 4.9 + 4.0 + top_m / self.descent_mps + 15.0

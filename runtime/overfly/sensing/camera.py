@@ -15,7 +15,7 @@ from overfly.arrays import Floats
 
 
 class Pose(NamedTuple):
-    """Position in the local frame, height above the ground, and MAVLink's angles (yaw clockwise from north)."""
+    """Place in the local frame, height above the ground, and MAVLink's angles (yaw clockwise from north)."""
 
     x_m: float
     y_m: float

@@ -32,7 +32,7 @@ class _Capture:
         if not delivered or image.shape[1::-1] != tuple(pixels):
             self._device.release()
             raise InputError(
-                f"the camera {source} gives {image.shape[1]}×{image.shape[0]} pixels: set sensor.pixels to that"
+                f"the camera {source} gives {image.shape[1]}×{image.shape[0]}: set sensor.pixels to that"
                 if delivered
                 else f"no picture from the camera {source}: check the cable and sensor.source"
             )

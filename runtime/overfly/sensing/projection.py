@@ -1,4 +1,4 @@
-"""Lay a whole frame on the ground: every pixel lands in a cell, and each cell takes the mean of its pixels."""
+"""Lay a whole frame on the ground: every pixel lands in a cell, and each cell takes its pixels' mean."""
 
 import math
 

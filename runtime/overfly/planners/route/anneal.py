@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from overfly.arrays import Floats, Ints, kernel
+from overfly.arrays import Floats, Ints, Mask, kernel
 from overfly.planners.legs import crosses
 from overfly.planners.motion import Pace, corner_s, leg_s
 from overfly.planners.route.moves import SPARE_SLOTS, propose
@@ -17,6 +17,7 @@ from overfly.planners.route.swath import Ground, sweep
 
 WAYPOINT_S = 0.15  # a small charge that keeps needless waypoints out of the uploads
 MOST_ADDED = 64  # waypoints, in one run
+LATE = 30.0  # a second past the limit costs this many more
 STEER_EVERY = 50  # moves
 
 
@@ -71,7 +72,7 @@ def anneal(
 
     for move in range(moves):
         if move % STEER_EVERY == 0:
-            spare = (aim.limit_s - time_s - _home_s(points, count - 1, aim, pace)) / (
+            spare = (0.99 * aim.limit_s - time_s - _home_s(points, count - 1, aim, pace)) / (
                 0.02 * abs(aim.limit_s) + 1
             )
             push = min(max(min((aim.goal - worth) / aim.slack, spare), -1.0), 1.0)
@@ -91,10 +92,9 @@ def anneal(
             new[k] = at if at < first else order[at - first] if at < first + length else at - grows
         extra_s = _time_s(points, new, news, pace) - _time_s(points, old, olds, pace)
         cost_s = extra_s + WAYPOINT_S * grows
-        if end == count:
-            cost_s += _end_s(points, new[news - 1], aim, pace, homing) - _end_s(
-                points, count - 1, aim, pace, homing
-            )
+        last = new[news - 1] if end == count else count - 1
+        cost_s += _end_s(points, last, time_s + extra_s, aim, pace, homing)
+        cost_s -= _end_s(points, count - 1, time_s, aim, pace, homing)
         cost_s += heat_s * (1.02 - move / moves) * math.log(np.random.random() + 1e-300)
         if (grows <= 0 and cost_s > hopeless_s) or _blocked(points, new, news, walls):
             continue
@@ -124,8 +124,11 @@ def _home_s(points: Floats, last: int, aim: Aim, pace: Pace) -> float:
 
 
 @kernel
-def _end_s(points: Floats, last: int, aim: Aim, pace: Pace, homing: float) -> float:
-    return max(homing * _home_s(points, last, aim, pace), (points[last, 2] - aim.floor_m) * pace.down)
+def _end_s(points: Floats, last: int, time_s: float, aim: Aim, pace: Pace, homing: float) -> float:
+    """What it costs to end at `last` after `time_s`: coming down, coming home, and being late."""
+    home_s = _home_s(points, last, aim, pace)
+    late_s = max(time_s + home_s - aim.limit_s, 0.0)
+    return max(homing * home_s, (points[last, 2] - aim.floor_m) * pace.down) + LATE * late_s
 
 
 @kernel
@@ -147,10 +150,10 @@ def _exchange(
     stop: int,
     new: Ints,
     news: int,
-    kept: Ints,
+    kept: Mask,
     way: int,
 ) -> float:
-    """Swap the legs that differ between waypoints `start` to `stop` and the stretch `new`; `way` -1 undoes it."""
+    """Swap the legs that differ between waypoints `start` to `stop` and `new`; `way` -1 undoes it."""
     gained = 0.0
     kept[start:stop] = False
     for k in range(1, news):

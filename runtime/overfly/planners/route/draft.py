@@ -16,7 +16,7 @@ from overfly.planners.route.swath import Ground
 def draft(
     ground: Ground, start: Floats, height_m: float, angles: Floats, pace: Pace, goal: float, limit_s: float
 ) -> tuple[Floats, float]:
-    """Points [point, (x, y)] that see `goal`, or the most that fits `limit_s`, and the price at which they do.
+    """Points [point, (x, y)] that see `goal`, or the most that fits `limit_s`, and the price of that.
 
     Rows are tried in each direction of `angles`. The points take no account of the airspace.
     """
@@ -76,7 +76,7 @@ def _draft(
 
 @kernel
 def _paying(lanes: Floats, price: float, step_s: float, hop_s: float) -> Floats:
-    """[stretch, (lane, first step, end step, worth)]: those that earn more than they and the hop to them cost."""
+    """[stretch, (lane, first step, end step, worth)]: those that earn more than they and a hop cost."""
     found = np.empty((lanes.size // 2 + len(lanes), 4))
     count = 0
     for lane in range(len(lanes)):

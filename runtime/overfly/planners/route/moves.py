@@ -141,7 +141,7 @@ def _visit(
 
 @kernel
 def _reverse(points: Floats, count: int, fixed: int, order: Ints, i: int) -> tuple[int, int, int]:
-    """2-opt: cut the leg that ends at i and one other, the best of a few, and fly what lies between backwards."""
+    """2-opt: cut the leg that ends at i and the best of a few others, and fly what is between backwards."""
     first, end, best_m = 0, 0, np.inf
     for _ in range(min(count // 3 + 1, 40)):
         j = _pick(fixed, count + 1)

@@ -29,25 +29,30 @@ class Route:
         above = np.flatnonzero(ahead[:, 2] > 1.2 * task.low_m)
         high = int(above[-1]) + 2 if len(above) else 1  # points of `route` up to the end of the high pass
 
+        # The waypoint being flown to stays, however far off it is: a new one would need an upload.
+        steady = min(max(committed, 2), len(route))
         if high > 1:
-            # The waypoint being flown to stays, however far off it is: a new one would need an upload.
-            scouted = self._scout.plan(view, route[:high], min(max(committed, 2), high), time_s, True)
-            low = route[high:]
+            scouted = self._scout.plan(view, route[:high], min(steady, high), time_s, under_way=True)
         else:
-            scouted = self._scout.plan(view, route, committed, time_s, False)
-            if len(scouted) == committed:
-                descending = route[0, 2] > 3 * task.low_m
-                fixed = committed if descending else min(max(committed, 2), len(route))
-                return self._tour.plan(view, route, fixed, time_s, False)[1:]
+            scouted = self._scout.plan(view, route, committed, time_s, under_way=False)
+        if scouted is None:
+            if high > committed:
+                self._tour.forget()
+                route = route[:committed]
+            fixed = committed if route[0, 2] > 3 * task.low_m else min(steady, len(route))
+            return self._tour.plan(view, route, fixed, time_s, scouting=False)[1:]
+        if high == 1:
             self._tour.forget()
-            low = route[:0]
+        low = route[high:] if high > 1 else route[:0]
 
         scout_s = task.motion.times(scouted)[-1]
         down_s = (scouted[-1, 2] - task.low_m) * task.motion.pace.down
         if scout_s + down_s > TOUR_LEAD_S and scout_s > 15 and not len(low) and len(scouted) > committed:
             return scouted[1:]
-        if committed <= high or high == 1:
+        if committed > high > 1:
+            scouted = route[:high]
+        else:  # the pass may now end somewhere else
             low = np.vstack([join(task.airspace, scouted[-1], low[:1]), low[1:]])
             low[:, 2] = self._tour.height_m
         fixed = max(len(scouted), committed)
-        return self._tour.plan(view, np.vstack([scouted, low]), fixed, time_s, True)[1:]
+        return self._tour.plan(view, np.vstack([scouted, low]), fixed, time_s, scouting=True)[1:]

@@ -1,9 +1,11 @@
 """The high pass: whether it pays, and its route.
 
-Seeing a cell from high up saves mowing it, unless it then has to be inspected anyway. That saving is the price
-at which the pass is annealed, heights included, so it climbs and descends on the way and leaves out corners
-that cost more than they save.
+Seeing a cell from high up saves mowing it, unless it then has to be inspected anyway. That saving is the
+price at which the pass is annealed, heights included, so it climbs and descends on the way and leaves out
+corners that cost more than they save.
 """
+
+import math
 
 import numpy as np
 
@@ -18,7 +20,7 @@ USUAL_NEED = 0.3  # share of a field that a low tour has to cover, assumed until
 USUAL_WEIGHT = 0.03  # that assumption counts as much as seeing this share of the field
 DETOURS = 1.25  # a tour of scattered tiles takes this much longer than mowing as many
 CELLS_ACROSS = 14
-MOVES = 3000
+MOVES = 2500
 
 
 class Scout:
@@ -28,8 +30,8 @@ class Scout:
         self._back_by_s = 0.0  # the time left at which this pass must be over
         self._wait_until_s = np.inf  # the time left before which a pass that did not pay is not tried again
 
-    def plan(self, view: View, route: Floats, fixed: int, time_s: float, under_way: bool) -> Floats:
-        """`route` improved, or with a new pass after its `fixed` points, or cut down to those."""
+    def plan(self, view: View, route: Floats, fixed: int, time_s: float, under_way: bool) -> Floats | None:
+        """`route` improved, or with a new pass after its `fixed` points; None if scouting does not pay."""
         task = self._search.task
         swath_m = task.camera.footprint_m(task.low_m)[0]
         mow_s = view.grid.cell_m**2 / swath_m * task.motion.pace.level  # for one cell
@@ -37,17 +39,17 @@ class Scout:
         unseen = view.to_scout()
         unseen_s = float(unseen.sum()) * mow_s
         if top_m < LOWEST * task.low_m or (not under_way and (time_s > self._wait_until_s or unseen_s < 60)):
-            return route[:fixed]
+            return None
         need, known_s = _need(view, swath_m, mow_s, time_s)
         price = (1 - need) * mow_s
         if 1 - need < 1.3 * task.low_m / top_m or known_s > (4.0 if under_way else 0.5) * time_s:
             self._wait_until_s = time_s - 30
-            return route[:fixed]
+            return None
         if not under_way:
             return self._begin(view, unseen, route[:fixed], top_m, price, time_s)
         ground = self._search.ground(view.grid, unseen, self._top_m, CELLS_ACROSS, np.inf)
         aim = self._aim(self._top_m, price, time_s)
-        return self._search.anneal(route, fixed, ground, aim, price, 0.5, MOVES // 3).points
+        return self._search.anneal(route, fixed, ground, aim, price, 0.5, MOVES // 5).points
 
     def _aim(self, top_m: float, price: float, time_s: float) -> Aim:
         task = self._search.task
@@ -57,12 +59,12 @@ class Scout:
 
     def _begin(
         self, view: View, unseen: Floats, kept: Floats, top_m: float, price: float, time_s: float
-    ) -> Floats:
+    ) -> Floats | None:
         """The pass that saves most, of those from a few heights; none unless it saves a good deal."""
         search, task = self._search, self._search.task
         self._back_by_s = (1 - BATTERY_SHARE) * time_s
         self._wait_until_s = time_s - 30
-        best, best_s = kept, 10.0
+        best, best_s = None, 10.0
         for height_m in np.unique(
             np.maximum(top_m * np.array([0.5, 0.72, 1.0]), LOWEST * task.low_m)
         ).tolist():
@@ -94,4 +96,6 @@ def _need(view: View, swath_m: float, mow_s: float, time_s: float) -> tuple[floa
     assumed = USUAL_WEIGHT * min(float(view.inside.sum()), 2 * time_s / mow_s)
     cells, all_seen = float(seen[needed].sum()), float(seen.sum())
     share = (min(DETOURS * cells, (cells + all_seen) / 2) + USUAL_NEED * assumed) / (all_seen + assumed)
-    return share, DETOURS * (cells - float(inspected[needed].sum())) * mow_s
+    left = cells - float(inspected[needed].sum())
+    # A good tour of n random places in an area A is about 0.7 √(nA) long.
+    return share, max(DETOURS * left, 0.7 * math.sqrt(left * all_seen)) * mow_s

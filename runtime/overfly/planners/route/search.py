@@ -1,4 +1,4 @@
-"""What scouting and the low tour share: rasters to plan on, and drafting and annealing within the airspace."""
+"""What scouting and the low tour share: rasters to plan on, drafting, and annealing in the airspace."""
 
 import math
 
@@ -17,6 +17,7 @@ from overfly.planners.route.swath import Ground
 
 SIDE_MARGIN = 0.04  # of half the swath
 END_MARGIN_M = 2.5
+GRACE_S = 10.0  # a route that is no later than this is left for annealing to tighten
 DRAFT_CELLS = 150_000  # cells times directions that one draft may look at
 
 
@@ -59,7 +60,7 @@ class Search:
     def draft(self, kept: Floats, ground: Ground, aim: Aim, directions: int) -> tuple[Floats, float]:
         """`kept` with a fresh route after it that fits the time, and the price that it was drawn at."""
         task, height_m = self.task, aim.band_m[1]
-        cells = np.count_nonzero(ground.worth)
+        cells = int(np.count_nonzero(ground.worth))
         if cells == 0:
             return kept, aim.price_range[1]
         directions = min(max(DRAFT_CELLS // cells, 1), directions)
@@ -72,16 +73,17 @@ class Search:
         return self.fitted(route, len(kept), aim), price
 
     def fitted(self, route: Floats, fixed: int, aim: Aim) -> Floats:
-        """As much of the route as leaves time to come home."""
+        """The route up to the first waypoint that leaves no time to come home, for annealing to pull in."""
         motion = self.task.motion
         back_s = motion.times(route) + np.hypot(*(route[:, :2] - aim.home_xy).T) * motion.pace.level
-        return route[: max(fixed, int(np.searchsorted(np.maximum.accumulate(back_s), aim.limit_s)) + 1)]
+        in_time = int(np.searchsorted(np.maximum.accumulate(back_s), aim.limit_s + GRACE_S))
+        return route[: max(fixed, in_time + 1)]
 
     def anneal(
         self, route: Floats, fixed: int, ground: Ground, aim: Aim, price: float, heat_s: float, moves: int
     ) -> Result:
         task, seed = self.task, int(self._random.integers(2**31))
-        route = np.ascontiguousarray(route, np.float64)
+        route = np.ascontiguousarray(self.fitted(route, fixed, aim), np.float64)
         return anneal(
             route, fixed, ground, task.airspace.walls, task.motion.pace, aim, price, heat_s, moves, seed
         )
