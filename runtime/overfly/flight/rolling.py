@@ -26,7 +26,8 @@ WINDOW_S = 30.0
 HOLD_S = 15.0
 SLACK_S = 3.0  # a new mission fits by this much, so that noise does not soon make it overrun
 LAST_RADIUS_M = 2.0  # PX4's return starts from wherever the last waypoint is accepted
-MARGIN_SPEED_MPS = 5.0  # up to this, the airspace's margin takes what PX4 overshoots a corner by
+MARGIN_SPEED_MPS = 5.0  # up to this, the airspace's margin takes what PX4 overshoots a square corner by
+HAIRPIN_M = 1.0
 OVERSHOOT_S = 2.5
 TIGHT_RADIUS_M = 1.0
 SEAL_MASK = 0xFFF  # changes the speed by under 0.05%
@@ -108,12 +109,14 @@ class Rules:
         return min(max(height_m, self.band_m[0]), self.band_m[1])
 
     def _radius_m(self, before: Floats, corner: Floats, after: Floats) -> float:
-        """A fast aircraft is still fast at the edge of a wide radius, and overshoots a sharp corner."""
+        """PX4 is still fast at the edge of a wide radius, and so overshoots a sharp corner."""
         radius_m = self.airspace.corner_radius(before, corner, after)
-        overshoot_m = OVERSHOOT_S * (self.budget.motion.speed_mps - MARGIN_SPEED_MPS)
         into, out = (corner - before)[:2], (after - corner)[:2]
         length_m = math.hypot(*into)
-        if overshoot_m > 0 and into @ out < 0.8 * length_m * math.hypot(*out):
+        turn_cosine = into @ out / max(length_m * math.hypot(*out), 1e-9)
+        overshoot_m = OVERSHOOT_S * max(self.budget.motion.speed_mps - MARGIN_SPEED_MPS, 0.0)
+        overshoot_m += HAIRPIN_M if turn_cosine < -0.25 else 0.0
+        if overshoot_m > 0 and turn_cosine < 0.8 and length_m > 0:
             beyond = corner[:2] + into * overshoot_m / length_m
             if not self.airspace.allows(np.array([corner[:2], beyond, after[:2]])):
                 return min(radius_m, TIGHT_RADIUS_M)
