@@ -16,6 +16,8 @@ from overfly.planners.route.moves import SPARE_SLOTS, propose
 from overfly.planners.route.swath import Ground, sweep
 
 WAYPOINT_S = 0.15  # a small charge that keeps needless waypoints out of the uploads
+ON_BOARD = 4  # waypoints
+UPLOAD_S = 1.0  # a change to one of them must gain this much
 MOST_ADDED = 64  # waypoints, in one run
 LATE = 30.0  # a second past the limit costs this many more
 STEER_EVERY = 50  # moves
@@ -29,6 +31,7 @@ class Aim(NamedTuple):
     band_m: tuple[float, float]  # heights that waypoints may take
     floor_m: float  # the route is charged for coming down to this height at its end
     home_xy: tuple[float, float]
+    uploaded: bool = False  # the leading waypoints are on board, and each change to them needs an upload
 
 
 class Result(NamedTuple):
@@ -95,7 +98,10 @@ def anneal(
         last = new[news - 1] if end == count else count - 1
         cost_s += _end_s(points, last, time_s + extra_s, aim, pace, homing)
         cost_s -= _end_s(points, count - 1, time_s, aim, pace, homing)
-        cost_s += heat_s * (1.02 - move / moves) * math.log(np.random.random() + 1e-300)
+        if aim.uploaded and first <= ON_BOARD:
+            cost_s += UPLOAD_S
+        else:
+            cost_s += heat_s * (1.02 - move / moves) * math.log(np.random.random() + 1e-300)
         if (grows <= 0 and cost_s > hopeless_s) or _blocked(points, new, news, walls):
             continue
 

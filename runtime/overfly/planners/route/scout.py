@@ -48,7 +48,7 @@ class Scout:
         if not under_way:
             return self._begin(view, unseen, route[:fixed], top_m, price, time_s)
         ground = self._search.ground(view.grid, unseen, self._top_m, CELLS_ACROSS, np.inf)
-        aim = self._aim(self._top_m, price, time_s)
+        aim = self._aim(self._top_m, price, time_s)._replace(uploaded=route[0, 2] > 0.6 * self._top_m)
         return self._search.anneal(route, fixed, ground, aim, price, 0.5, MOVES // 5).points
 
     def _aim(self, top_m: float, price: float, time_s: float) -> Aim:

@@ -113,7 +113,8 @@ class Tour:
         age = min(self._plans / SETTLING_PLANS, 1.0)
         moves = min(MOVES[age in (0, 1)], MOVES_A_WAYPOINT * (len(route) + 4))
         cooled = age if route[0, 2] > 2 * self._task.low_m else 1.0
-        heat_s, aim = HEAT_S[0] + cooled * (HEAT_S[1] - HEAT_S[0]), self._aim(stock)
+        heat_s = HEAT_S[0] + cooled * (HEAT_S[1] - HEAT_S[0])
+        aim = self._aim(stock)._replace(uploaded=cooled == 1 and self._plans > 1)
         result = self._search.anneal(route, fixed, stock.ground, aim, self._price, heat_s, moves)
         self._price, self._plans = result.price, self._plans + 1
         # Annealing adds one waypoint at a time, so it cannot reach a far cluster that has just come to light.
