@@ -104,7 +104,7 @@ def test_close_waypoints_are_rolled_without_stopping_or_turning_back(rig):
     assert (np.diff(row[:, 1]) / np.diff(row[:, 0])).min() > 1
 
 
-@pytest.mark.parametrize(("seed", "speed_mps"), [(5, 5), (3, 8)])
+@pytest.mark.parametrize(("seed", "speed_mps"), [(11, 5), (3, 8)])
 def test_a_planner_that_keeps_changing_its_mind_is_followed_safely(tmp_path, seed, speed_mps):
     class Fickle:
         def __init__(self, task):

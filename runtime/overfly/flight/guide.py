@@ -57,7 +57,9 @@ class Guide:
         self.homing: str | None = None  # why the survey is over, once nothing can take that back
         self._rules: Rules | None = None
         self._sending: _Sending | None = None
-        self._unsafe = False  # the mission on board must be replaced, whatever the route says
+        self._sent_at_cursor = 0
+        # For either of these, the mission on board must be replaced whatever the route says.
+        self._off_course = self._off_budget = False
         self._upload_s = 0.6  # how long one takes
         self._retry_s = self._review_s = -math.inf
         self._paced: tuple[float, float] | None = None  # when last reviewed, and the model's seconds to go
@@ -114,7 +116,7 @@ class Guide:
             self.planning.restart()
         self._rules, self._paced, self._review_s = rules, None, -math.inf
         points = [waypoint.point for waypoint in self.course.waypoints]
-        self._unsafe = bool(points) and not (
+        self._off_course = bool(points) and not (
             self._joining(rules).clear(points[0]) and rules.airspace.allows(np.array([*points, rules.top]))
         )
         return True
@@ -188,14 +190,14 @@ class Guide:
             rules.budget.flew(now_s - paced[0], paced[1] - to_go_s)
         if course.onboard and (course.covered or course.onboard.hold_s):
             spare_s = self._spare_s(now_s)
-            self._unsafe |= spare_s < 0 or (course.onboard.spent and spare_s > SPARE_S)
+            self._off_budget |= spare_s < 0 or (course.onboard.spent and spare_s > SPARE_S)
 
     def _need(self, position: Point, rules: Rules) -> Need:
         course, ending = self.course, bool(self.homing) or self.planning.ending
         assert course.onboard
         covered, route = course.covered, course.route
         agreed = agreement(covered, route)
-        if self._unsafe:
+        if self._off_course or self._off_budget:
             return Need.NOW
         if agreed == len(covered) == len(route):
             return Need.NOW if ending and course.onboard.hold_s else Need.NONE
@@ -226,7 +228,7 @@ class Guide:
         skipped, route, lead_in = course.route[:skip], course.route[skip:], []
         target = course.waypoints[0].point if course.waypoints else None
         if target and not joining.clear(target):
-            if not self._unsafe:
+            if not self._off_course:
                 return
             target, settled, agreed, skipped, route = None, True, 0, [], course.route
             joining = joining._replace(velocity=self._link.vehicle.velocity)
@@ -242,6 +244,7 @@ class Guide:
             return  # the route ends here, and the planner will be asked at once
         wait = not (self.homing or self.planning.ending)
         rolling = rules.build(position, lead_in + route, rules.budget.left_s(now_s), stop=stop, wait=wait)
+        rolling = rules.nudged(rolling, target)
         self._sending = _Sending(
             self._upload(rolling, rules), rolling, route[0] if route else None, skipped, lead_in
         )
@@ -253,6 +256,7 @@ class Guide:
         return Joining(rules, position, velocity, self._upload_s)
 
     def _upload(self, rolling: Rolling, rules: Rules) -> Upload:
+        self._sent_at_cursor = self.course.cursor
         return self._link.upload(to_items(rolling, self._frame, rules.budget.motion.speed_mps))
 
     def _tend(self, now_s: float, rules: Rules) -> None:
@@ -275,12 +279,13 @@ class Guide:
         if aim and not any(same(point, aim) for point in course.route[: len(skipped) + 1]):
             return True
         first = rolling.waypoints[0].point
-        if course.behind and same(course.behind, first) and lead_in:
-            return True
         if course.waypoints and same(course.waypoints[0].point, first):
             return self._to_pass_s(0, self._position, rules) < 0.3 + self._upload_s / 8
         joining = self._joining(rules)._replace(upload_s=0.0)
-        return bool(aim) and not lead_in and not self._unsafe and not joining.can_turn(first)
+        if aim and not lead_in and rolling.covers:
+            return not joining.can_turn(first)
+        # It turns at a stop on the leg that it was flying, unless that leg was one to get off at any cost.
+        return course.cursor != self._sent_at_cursor and not self._off_course
 
     def _settle(self, now_s: float) -> None:
         assert self._sending
@@ -290,7 +295,7 @@ class Guide:
                 self.course.drop(point)
             self.course.route[:0] = lead_in
             self.ownership.uploaded(rolling, upload.opaque_id)
-            self._unsafe, self._paced = False, None
+            self._off_course, self._off_budget, self._paced = False, False, None
             self._upload_s = min(max(0.7 * self._upload_s + 0.3 * (now_s - upload.started_s), 0.3), 3.0)
             self._voice.counts["uploads"] += 1
         else:

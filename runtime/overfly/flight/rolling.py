@@ -9,7 +9,7 @@ import math
 import struct
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -97,6 +97,23 @@ class Rules:
                 radius_m = min(radius_m, LAST_RADIUS_M)
             waypoints.append(Waypoint(points[i], radius_m, hold_s if i == surveyed else 0.0))
         return Rolling(tuple(waypoints), stop is None, (*head[1:], *window[: len(flown)]), spent)
+
+    def nudged(self, rolling: Rolling, target: Point | None) -> Rolling:
+        """The mission, with its first point a centimetre off if that is PX4's present target.
+
+        PX4 1.18 works out its corner speed anew only when its target changes, and would otherwise take the
+        coming corner as if the old waypoint still followed it.
+        """
+        first, *rest = rolling.waypoints
+        x_m, y_m, height_m = first.point
+        if (
+            target is None
+            or math.dist((x_m, y_m), target[:2]) > 0.05
+            or round(height_m, 2) != round(target[2], 2)
+        ):
+            return rolling
+        height_m = round(height_m, 2) + (0.01 if height_m < self.band_m[1] - 0.02 else -0.01)
+        return replace(rolling, waypoints=(first._replace(point=(x_m, y_m, height_m)), *rest))
 
     def planner_time_s(self, end: Point, left_s: float) -> float:
         """`left_s` for a planner, which prices only a stock, straight return from `end`."""
