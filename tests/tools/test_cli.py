@@ -1,5 +1,6 @@
 import json
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import rasterio
 import yaml
 from rasterio import Affine
 
+from overfly.flight.surveyor import Surveyor
 from overfly.mission.geodesy import LocalFrame
 from overfly_hil.autopilot import BuiltinAutopilot, serve
 from overfly_tools.bench.survey import targets
@@ -167,3 +169,20 @@ def test_the_benchmark_counts_a_case_that_never_finishes_against_us():
     assert all(target["met"] for target in targets([good], fuse_ms=2, demo_s=10))
     results = targets([good, good, good | {"speedup": None, "within_2_sigma": 0.995}], fuse_ms=2, demo_s=10)
     assert [target["measured"] for target in results if not target["met"]] == [0, 99.5]
+
+
+def test_ctrl_c_ends_a_flight_and_keeps_what_it_saw(overfly, monkeypatch):
+    fuse = Surveyor.fuse
+
+    def fuse_and_press(surveyor, look):
+        if 40 <= look.time_s < 40.19:
+            signal.raise_signal(signal.SIGINT)
+        fuse(surveyor, look)
+
+    monkeypatch.setattr(Surveyor, "fuse", fuse_and_press)
+    status, _, err = overfly(SIM)
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert (status, summary["end_reason"]) == (130, "interrupted")
+    assert err.endswith("overfly: interrupted\n")
+    assert summary["seen_m2"] > 0
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

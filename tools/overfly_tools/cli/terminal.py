@@ -1,8 +1,9 @@
 """What a flight shows while it flies and when it has landed. Results go to stdout, and the rest to stderr."""
 
+import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 from numba.core import event
@@ -39,6 +40,32 @@ def announcing_compilation() -> Any:
     return event.install_listener("numba:compile", _FirstCompilation())
 
 
+class _CtrlC:
+    """Holds the first Ctrl-C until the flight loop is between steps. A second one is not held.
+
+    Raised anywhere, it could leave the map half updated, or land inside the call into a kernel.
+    """
+
+    def __init__(self) -> None:
+        self._usual: Any = None
+        self._pressed = False
+
+    def take_here(self) -> None:
+        if self._pressed:
+            self._pressed = False
+            raise KeyboardInterrupt
+        if self._usual is None:
+            self._usual = signal.signal(signal.SIGINT, self._press)
+
+    def close(self) -> None:
+        if self._usual is not None:
+            signal.signal(signal.SIGINT, self._usual)
+
+    def _press(self, *_: object) -> None:
+        self._pressed = True
+        self.close()
+
+
 @contextmanager
 def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Callable[[Progress], None]]:
     """A bar, on a terminal only. With `statuses`, what the pilot is told is printed, also to a log."""
@@ -47,8 +74,11 @@ def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Call
     bar = Bar(*columns, console=console, transient=True, refresh_per_second=4)
     task, told = bar.add_task("starting", total=budget_s, detail=""), ""
 
+    ctrl_c = _CtrlC()
+
     def show(progress: Progress) -> None:
         nonlocal told
+        ctrl_c.take_here()
         if statuses and progress.status not in ("", told):
             told = progress.status
             print(f"{words.clock(progress.flight_time_s):>6}  {told}", file=sys.stderr)
@@ -57,7 +87,7 @@ def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Call
         )
         bar.update(task, completed=progress.flight_time_s, description=f"{progress.state:<10}", detail=detail)
 
-    with announcing_compilation(), bar if console.is_terminal else nullcontext():
+    with announcing_compilation(), closing(ctrl_c), bar if console.is_terminal else nullcontext():
         yield show
 
 
