@@ -88,7 +88,7 @@ class Airframe:
         order[dyn.HOW, dyn.YAW] = setpoint.yaw_rad if setpoint else math.nan
         if setpoint is None:
             return
-        # PX4 takes up a new radius and next point only along with a new target, or when a neighbour comes or goes.
+        # PX4 takes up a new radius and next point only with a new target, or a neighbour gained or lost.
         leg = (setpoint.point, setpoint.before is None, setpoint.after is None)
         if leg != self._leg:
             self._leg = leg

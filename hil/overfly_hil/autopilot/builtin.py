@@ -108,7 +108,7 @@ class BuiltinAutopilot:
         return self._ground_link.drain()
 
     def true_pose(self, time_s: float) -> tuple[float, float, float, float, float, float]:
-        """Latitude and longitude in degrees, height above the ground, and roll, pitch and yaw as in ATTITUDE."""
+        """Latitude, longitude, height above the ground, and roll, pitch and yaw as in ATTITUDE."""
         at = self._airframe.at(time_s * 1000)
         yaw_rad = math.remainder(at.yaw_rad, math.tau)
         return *self._origin.to_latlon(at.x_m, at.y_m), at.z_m, at.roll_rad, at.pitch_rad, yaw_rad
@@ -119,7 +119,7 @@ class BuiltinAutopilot:
         self._navigator.home = (x_m, y_m, z_m + up_m)
 
     def reboot(self) -> None:
-        """Parameters and stored missions survive; rates, transfers and the boot clock do not. In the air it falls."""
+        """Parameters and missions survive; rates, transfers and uptime do not. In the air it falls."""
         airframe, origin, params, storage = self._airframe, self._origin, self.params, self._storage
         airframe.follow(None)
         storage.uploader = None

@@ -18,6 +18,7 @@ POSITION_TIMEOUT_S = 5.2
 POSITION_RECOVERY_S = 2.0
 BLIND_DESCENT_MPS = 0.8
 FENCE_PERIOD_TICKS = 4
+RETURN_DELAY_TICKS = 2
 
 
 class Mode(IntEnum):
@@ -63,7 +64,7 @@ class Commander:
         self.companion_heard_s = self.ground_heard_s = self._sticks_heard_s = -math.inf
         self._sticks = (0.0, 0.0, 0.0)
         self._steps: Steps | None = None
-        self._ticks = 0
+        self._ticks = self._return_tick = 0
         self._flown_s = self._grounded_s = self._gps_changed_s = 0.0
         self._had_gps, self._breached, self._was_landed = True, False, True
         self._takeoff_z_m: float | None = None
@@ -167,6 +168,8 @@ class Commander:
         self._watch_health()
         if self.armed:
             self._watch_flight()
+            if self._ticks == self._return_tick and self.select(Mode.RETURN):
+                self._emit(Event.RETURNING)
             self._resume()
 
     def _can_fly(self, mode: Mode) -> bool:
@@ -219,9 +222,9 @@ class Commander:
             return
         self._steps = None
         if self.mode is Mode.MISSION and self._navigator.wants_return:
-            self._emit(Event.RETURNING)
-            self._intend(Mode.RETURN)
-        elif self.mode in (Mode.MISSION, Mode.TAKEOFF) and not self._airframe.landed:
+            # PX4 ends the mission before it obeys the last item, so Hold shows briefly before Return.
+            self._return_tick = self._ticks + RETURN_DELAY_TICKS
+        if self.mode in (Mode.MISSION, Mode.TAKEOFF) and not self._airframe.landed:
             setpoint = self._airframe.setpoint
             self._hold_at = setpoint.point if setpoint else None
             self._intend(Mode.HOLD)

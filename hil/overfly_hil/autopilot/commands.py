@@ -83,7 +83,8 @@ class Commands:
                 a if math.isfinite(a) else b for a, b in zip(place, self._airframe.position, strict=True)
             )
             point = x_m, y_m, z_m
-        self._commander.reposition(point, message.param1, message.param4)
+        yaw_rad = message.param4 if math.isfinite(message.param4) else math.nan
+        self._commander.reposition(point, message.param1, yaw_rad)
         # Without the flag PX4 obeys in Hold, and still answers that it cannot.
         return ACCEPTED if changes_mode else UNSUPPORTED
 

@@ -54,7 +54,7 @@ LOOK_AHEAD_M = 5.0
 
 @kernel
 def braking_speed(distance_m: float, end_mps: float, acceleration: float, jerk: float) -> float:
-    """The speed from which `end_mps` is reached in this distance, after the time it takes to start braking."""
+    """The speed from which `end_mps` is reached in this distance, allowing time to start braking."""
     delay_mps = 2 * acceleration * acceleration / jerk
     return max(end_mps, math.sqrt(delay_mps**2 + 2 * acceleration * distance_m + end_mps**2) - delay_mps)
 
@@ -157,7 +157,7 @@ def _wanted_velocity(state: Floats, order: Floats, kind: int, limits: Floats, wa
 
 @kernel
 def _ramp(gap: float, rate: float, max_rate: float, slew: float, step_s: float) -> float:
-    """The next rate of something that closes `gap` and stops, with its rate and the change of that limited."""
+    """The next rate of something that closes `gap` and stops, within `max_rate` and `slew`."""
     stoppable = math.sqrt(2 * slew * abs(gap) + (slew * step_s) ** 2) - slew * step_s
     goal = math.copysign(min(max_rate, stoppable), gap)
     return rate + min(max(goal - rate, -slew * step_s), slew * step_s)

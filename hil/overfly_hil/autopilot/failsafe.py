@@ -24,7 +24,7 @@ EMPTY_BATTERY_ACTIONS = {1: Action.RETURN, 2: Action.LAND, 3: Action.LAND}
 
 
 class Failsafe:
-    """A cause stays in force after it has gone, until the pilot changes mode. A lost position is the exception."""
+    """Except for a lost position, a cause stays in force until the pilot changes mode."""
 
     def __init__(self, params: Params, emit: Callable[[Event], None]) -> None:
         self._params, self._emit = params, emit

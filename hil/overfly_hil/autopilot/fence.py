@@ -22,7 +22,7 @@ class Fence:
             count = int(first.param1) if first.command in VERTICES else 1
             points = [origin.to_xy(*item.latlon_deg) for item in items[index : index + count]]
             index += count
-            if len(points) == count:
+            if len(points) == count and 0 < first.param1 < math.inf:
                 zone = (
                     shapely.Polygon(points)
                     if count > 1

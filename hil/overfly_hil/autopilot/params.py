@@ -1,5 +1,6 @@
 """Parameters, with the defaults of PX4's simulated quadrotor. A default's Python type is its MAVLink type."""
 
+import math
 import struct
 from collections.abc import Mapping
 
@@ -104,6 +105,8 @@ class Params(dict[str, float]):
     def __setitem__(self, name: str, value: float) -> None:
         if name not in DEFAULTS:
             raise InputError(f"The built-in autopilot has no parameter {name}: check its spelling.")
+        if not math.isfinite(value):
+            raise InputError(f"Parameter {name} cannot be {value}: give a finite number.")
         super().__setitem__(name, type(DEFAULTS[name])(value))
         self.revision += 1
 
@@ -121,7 +124,9 @@ class Params(dict[str, float]):
             self._send(name, link)
         elif message.param_type == _encoding(name)[1]:
             # Integers travel bit-cast in the float, and a negative one is a NaN: take the bytes as they came.
-            self[name] = struct.unpack(_encoding(name)[0], payload(message)[:4])[0]
+            [value] = struct.unpack_from(_encoding(name)[0], payload(message))
+            if math.isfinite(value):
+                self[name] = value
             self._send(name, link)
 
     def _send(self, name: str, link: Link) -> None:

@@ -51,7 +51,11 @@ def serve(autopilot: BuiltinAutopilot, link: str | int, speed: float = 1.0) -> I
     with ExitStack() as stack:
         if isinstance(link, str):
             address, _, port = link.rpartition(":")
-            if address not in ("udpin:127.0.0.1", "udp:127.0.0.1") or not port.isdecimal():
+            if (
+                address not in ("udpin:127.0.0.1", "udp:127.0.0.1")
+                or not port.isdecimal()
+                or int(port) > 65_535
+            ):
                 raise InputError(f"The built-in autopilot cannot serve {link}: give udpin:127.0.0.1:PORT.")
             udp = stack.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
             udp.connect(("127.0.0.1", int(port)))

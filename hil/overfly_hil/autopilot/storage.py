@@ -80,7 +80,9 @@ def _verdict(item: Item, kind: int) -> int:
         return int(mav.MAV_MISSION_UNSUPPORTED_FRAME)
     if item.command not in (ACTIONS if item.frame == mav.MAV_FRAME_MISSION else PLACES | MARKS):
         return int(mav.MAV_MISSION_UNSUPPORTED)
-    if (kind == MISSION and item.command in MARKS) or (item.command in VERTICES and not item.param1 >= 3):
+    if (kind == MISSION and item.command in MARKS) or (
+        item.command in VERTICES and not 3 <= item.param1 <= CAPACITY[FENCE]
+    ):
         return int(mav.MAV_MISSION_ERROR)
     return int(mav.MAV_MISSION_ACCEPTED)
 

@@ -60,7 +60,7 @@ NO_MISSION, NOT_STARTED, ACTIVE, PAUSED, COMPLETE = range(1, 6)
 
 
 class Telemetry:
-    """One method for each message, named after it. Each takes the simulation's time and gives the wire's values."""
+    """One method for each message, named after it: the simulation's time in, the wire's values out."""
 
     def __init__(
         self,
@@ -247,7 +247,7 @@ class Streams:
         return True
 
     def set_interval(self, message_id: float, interval_us: float, time_ms: int) -> bool:
-        """Below zero is off, and zero the default. PX4's other streams are silent here, so they can be switched off."""
+        """Below zero is off, and zero the default. PX4's other streams are accepted, and stay silent."""
         stream = self._streams.get(message_id)  # type: ignore[call-overload]
         if message_id in FIXED_RATE or not math.isfinite(interval_us):
             return False
