@@ -30,6 +30,8 @@ from overfly_hil.reference import mow, true_pose
 from overfly_hil.virtual import VirtualLink
 from overfly_hil.world import World, site_for
 
+INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
+
 
 def simulate(
     mission: Mission,
@@ -94,6 +96,8 @@ def simulate(
 
 def require_takeoff(outcome: Outcome) -> None:
     if outcome.takeoff_s is None:
+        if outcome.end_reason == INTERRUPTED:
+            raise KeyboardInterrupt
         raise OverflyError(f"the aircraft did not take off: {outcome.end_reason}")
 
 

@@ -26,14 +26,13 @@ from overfly.sensing.capture import open_camera
 from overfly_hil.camera import USUAL, SimulatedCamera
 from overfly_hil.generate import generate_world
 from overfly_hil.raster import load_world
-from overfly_hil.simulation import require_takeoff, simulate
+from overfly_hil.simulation import INTERRUPTED, require_takeoff, simulate
 from overfly_hil.world import World, site_for
 from overfly_tools.cli.planning import likely_home_xy, read_mission, unset_for_real_flight
 from overfly_tools.cli.terminal import flight_progress, print_result
 from overfly_tools.report import build_report
 
 FLIGHTS = Path("flights")
-INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
 DEMO_AREA_M2 = 80_000
 DEMO_MISSION = {
     "interest": {"above": 28},
@@ -101,8 +100,6 @@ def fly(path: Path, url: str, arm: bool, raster: Path | None, out: Path | None) 
             on_progress=on_progress,
         )
         outcome = flight.run()
-    if outcome.takeoff_s is None and outcome.end_reason == INTERRUPTED:
-        raise KeyboardInterrupt
     require_takeoff(outcome)
     _conclude(folder, write_outputs(folder, surveyor, outcome))
 
