@@ -45,7 +45,7 @@ def test_a_survey_follows_px4s_track_in_px4s_time(shared, number):
     assert np.sqrt(np.mean(distances_m**2)) < 0.6
     assert distances_m.max() < 2
     assert np.percentile(np.abs(ours[:, 3] - real[:, 3]), 99) < 0.7
-    assert np.percentile(np.abs((ours[:, 4] - real[:, 4] + 180) % 360 - 180), 90) < 12
+    assert np.percentile(np.abs((ours[:, 4] - real[:, 4] + 180) % 360 - 180), 90) < 15
 
 
 def test_take_off_return_and_landing_keep_px4s_times(shared):

@@ -110,9 +110,9 @@ class Station:
         return self.wait("COMMAND_ACK", command=command).result
 
     def set_mode(self, mode):
-        """The second answer, which is the true one."""
-        self.command(mav.MAV_CMD_DO_SET_MODE, 1, mode >> 16 & 0xFF, mode >> 24)
-        return self.wait("COMMAND_ACK", command=mav.MAV_CMD_DO_SET_MODE).result
+        """The worse of its two answers: one of them is always an acceptance."""
+        first = self.command(mav.MAV_CMD_DO_SET_MODE, 1, mode >> 16 & 0xFF, mode >> 24)
+        return max(first, self.wait("COMMAND_ACK", command=mav.MAV_CMD_DO_SET_MODE).result)
 
     def arm(self):
         return self.command(mav.MAV_CMD_COMPONENT_ARM_DISARM, 1)
