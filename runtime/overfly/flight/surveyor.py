@@ -12,6 +12,7 @@ import shapely
 from overfly.arrays import Floats
 from overfly.maps.gaussian import GaussianMap
 from overfly.maps.interest import HotSpots
+from overfly.maps.pooling import pool
 from overfly.maps.view import View
 from overfly.mission.airspace import Airspace
 from overfly.mission.grid import Grid
@@ -89,4 +90,5 @@ class Surveyor:
         rehearsal.fuse(look)
         route = rehearsal.plan(Situation(np.array(pose[:3]), np.empty((0, 3)), 0, 3600.0))
         self.motion.times(route)
+        pool(site.inside, 2)
         rehearsal.estimate()

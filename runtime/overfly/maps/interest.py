@@ -5,8 +5,9 @@ import math
 import cv2
 import numpy as np
 
-from overfly.arrays import Floats
+from overfly.arrays import Floats, Mask
 from overfly.maps.gaussian import GaussianMap
+from overfly.maps.pooling import pool
 from overfly.mission.spec import Interest
 
 USUAL_SHARE = 0.05  # of a field that is past a fixed threshold, assumed until the map knows better
@@ -42,17 +43,15 @@ class HotSpots:
         assumed = USUAL_WEIGHT * min(self._cells, 25_000)
         rate = float(chance.sum() + assumed * self._share) / (len(seen) + assumed)
         is_seen = np.isfinite(belief.seen_from_m)
-        guess = self._guess(chance, is_seen.astype(np.float32), rate)
+        guess = self._guess(chance, is_seen, rate)
         np.copyto(chance, guess, where=belief.inside & ~is_seen)
         return chance
 
-    def _guess(self, chance: Floats, seen: Floats, rate: float) -> Floats:
+    def _guess(self, chance: Floats, seen: Mask, rate: float) -> Floats:
         grid = self._belief.grid
         block = max(1, round(NEIGHBOURHOOD_M / grid.cell_m))
-        coarse = (math.ceil(grid.columns / block), math.ceil(grid.rows / block))
         found, looked = (
-            cv2.GaussianBlur(cv2.resize(layer, coarse, interpolation=cv2.INTER_AREA), (5, 5), 1)
-            for layer in (chance, seen)
+            cv2.GaussianBlur(pool(layer, block), (5, 5), 1) / block**2 for layer in (chance, seen)
         )
-        guess: Floats = cv2.resize((found + 0.05 * rate) / (looked + 0.05), (grid.columns, grid.rows))
-        return guess
+        guess: Floats = cv2.resize((found + 0.05 * rate) / (looked + 0.05), None, fx=block, fy=block)
+        return guess[: grid.rows, : grid.columns]

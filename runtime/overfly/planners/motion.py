@@ -15,7 +15,7 @@ import numpy as np
 from overfly.arrays import Floats, kernel
 
 CORNER_STEPS = 64
-RECOVERY_M = 40.0  # the length of leg over which a corner's whole cost is paid
+RECOVERY_M = 48.0  # the length of leg over which a corner's whole cost is paid
 
 
 class Pace(NamedTuple):
@@ -79,7 +79,7 @@ def corner_s(points: Floats, a: int, b: int, c: int, pace: Pace) -> float:
     turn_s = pace.corner_s[below] + (step - below) * (pace.corner_s[below + 1] - pace.corner_s[below])
     # Corners close together share their braking. But PX4 is always ready to stop at the next waypoint, so
     # a short leg to that slows it even with no turn.
-    apart = (min(in_m, RECOVERY_M) + min(out_m, RECOVERY_M)) / (2 * RECOVERY_M)
+    apart = min(max(in_m, out_m) / RECOVERY_M, 1.0)
     return turn_s * apart + max(0.1 * (12.0 - out_m), 0.0)
 
 

@@ -10,9 +10,10 @@ import math
 import numpy as np
 
 from overfly.arrays import Floats
+from overfly.maps.pooling import pool
 from overfly.maps.view import View
 from overfly.planners.route.anneal import Aim
-from overfly.planners.route.search import Search, pool
+from overfly.planners.route.search import Search
 
 LOWEST = 1.5  # times the inspection height
 BATTERY_SHARE = 0.4  # the most of the time left that one pass may take
@@ -90,9 +91,7 @@ def _need(view: View, swath_m: float, mow_s: float, time_s: float) -> tuple[floa
     needed = found >= (
         ranked[np.searchsorted(ranked.cumsum(), 0.1 * ranked.sum())] if ranked.size else np.inf
     )
-    seen, inspected = (
-        pool(layer.astype(np.float32), block) for layer in (view.seen, view.inspected & view.seen)
-    )
+    seen, inspected = (pool(layer, block) for layer in (view.seen, view.inspected & view.seen))
     assumed = USUAL_WEIGHT * min(float(view.inside.sum()), 2 * time_s / mow_s)
     cells, all_seen = float(seen[needed].sum()), float(seen.sum())
     share = (min(DETOURS * cells, (cells + all_seen) / 2) + USUAL_NEED * assumed) / (all_seen + assumed)

@@ -2,11 +2,11 @@
 
 import math
 
-import cv2
 import numpy as np
 import shapely
 
 from overfly.arrays import Floats
+from overfly.maps.pooling import pool
 from overfly.mission.grid import Grid
 from overfly.planners.base import Task
 from overfly.planners.coverage import long_side_rad
@@ -19,17 +19,6 @@ SIDE_MARGIN = 0.04  # of half the swath
 END_MARGIN_M = 2.5
 GRACE_S = 10.0  # a route that is no later than this is left for annealing to tighten
 DRAFT_CELLS = 150_000  # cells times directions that one draft may look at
-
-
-def pool(values: Floats, block: int) -> Floats:
-    """Sums over squares of `block` cells."""
-    if block == 1:
-        return np.ascontiguousarray(values, np.float32)
-    rows, columns = (math.ceil(size / block) for size in values.shape)
-    padded = np.zeros((rows * block, columns * block), np.float32)
-    padded[: values.shape[0], : values.shape[1]] = values
-    sums: Floats = cv2.resize(padded, (columns, rows), interpolation=cv2.INTER_AREA) * np.float32(block**2)
-    return sums
 
 
 class Search:

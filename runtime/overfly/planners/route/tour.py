@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from overfly.arrays import Floats
+from overfly.maps.pooling import pool
 from overfly.maps.view import View
 from overfly.mission.grid import Grid
 from overfly.planners.coverage import mow_the_rest
 from overfly.planners.route.anneal import Aim
-from overfly.planners.route.search import Search, pool
+from overfly.planners.route.search import Search
 from overfly.planners.route.swath import Ground
 from overfly.sensing.footprint import INSPECTION_BAND
 
@@ -131,7 +132,7 @@ class Tour:
         if left.sum() * view.grid.cell_m**2 > 4 * time_s * self._task.motion.speed_mps * self._swath_m:
             return False  # a compact patch near home is better than a few very long rows
         block = max(1, round(self._swath_m / view.grid.cell_m))
-        sums, cells = pool(worth, block), pool(left.astype(np.float32), block)
+        sums, cells = pool(worth, block), pool(left, block)
         return bool(sums.sum() ** 2 > EVEN * cells.sum() * (sums**2 / np.maximum(cells, 1)).sum())
 
     def _within_reach(self, view: View, worth: Floats, here: Floats, time_s: float) -> tuple[Grid, Floats]:
