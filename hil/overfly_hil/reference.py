@@ -15,7 +15,7 @@ from overfly.autopilot.items import Item
 from overfly.autopilot.wire import mavlink
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.site import Site
-from overfly.planners.base import Task
+from overfly.planners.base import Survey
 from overfly.planners.coverage import lawnmower
 from overfly.sensing.camera import Pose
 from overfly.sensing.footprint import mark_inspected
@@ -32,13 +32,13 @@ def true_pose(autopilot: BuiltinAutopilot, frame: LocalFrame, time_s: float) -> 
     return Pose(*frame.to_xy(lat_deg, lon_deg), *rest)
 
 
-def route_times_s(task: Task, route: Floats) -> tuple[Floats, Floats]:
+def route_times_s(task: Survey, route: Floats) -> tuple[Floats, Floats]:
     """The route from above home, and the expected time at each of its points."""
     points = np.vstack([[*task.airspace.home_xy, task.low_m], route])
     return points, task.motion.takeoff_s(task.low_m) + task.motion.times(points)
 
 
-def mow(task: Task, site: Site, interesting: Mask, rate_hz: float) -> tuple[list[Inspection], bool]:
+def mow(task: Survey, site: Site, interesting: Mask, rate_hz: float) -> tuple[list[Inspection], bool]:
     """One inspection from either side, and whether they were flown. A very long route is only timed."""
     routes = [route_times_s(task, lawnmower(task, far_side)) for far_side in (False, True)]
     flown = all(times_s[-1] <= LONGEST_FLOWN_S for _, times_s in routes)
@@ -49,7 +49,7 @@ def mow(task: Task, site: Site, interesting: Mask, rate_hz: float) -> tuple[list
     return [Inspection.of(first_s, interesting) for first_s in firsts], flown
 
 
-def _fly(task: Task, site: Site, points: Floats, interesting: Mask, rate_hz: float) -> Floats:
+def _fly(task: Survey, site: Site, points: Floats, interesting: Mask, rate_hz: float) -> Floats:
     """[grid]: seconds from take-off until each cell is inspected."""
     autopilot = BuiltinAutopilot(*site.frame.to_latlon(*task.airspace.home_xy), seed=task.seed)
     autopilot.advance(BOOT_S)
@@ -70,7 +70,7 @@ def _fly(task: Task, site: Site, points: Floats, interesting: Mask, rate_hz: flo
     return first_s
 
 
-def _items(task: Task, frame: LocalFrame, points: Floats) -> list[Item]:
+def _items(task: Survey, frame: LocalFrame, points: Floats) -> list[Item]:
     def place(command: int, point: Floats, radius_m: float = 0.0) -> Item:
         x, y = (round(degrees * 1e7) for degrees in frame.to_latlon(*point[:2]))
         above_home = mavlink.MAV_FRAME_GLOBAL_RELATIVE_ALT_INT
@@ -107,7 +107,7 @@ def _start(autopilot: BuiltinAutopilot, items: list[Item]) -> None:
         autopilot.receive(message.pack(codec))
 
 
-def _estimate(task: Task, site: Site, points: Floats, times_s: Floats) -> Floats:
+def _estimate(task: Survey, site: Site, points: Floats, times_s: Floats) -> Floats:
     """[grid]: the time at which the route passes closest to each cell."""
     grid = site.grid
     steps_s = np.arange(times_s[0], times_s[-1], grid.cell_m / task.motion.speed_mps)

@@ -21,7 +21,7 @@ from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
-from overfly.planners.base import Planner, Task
+from overfly.planners.base import Planner, Survey
 from overfly.sensing.camera import Pose
 from overfly_hil import score
 from overfly_hil.autopilot import BuiltinAutopilot
@@ -39,7 +39,7 @@ def simulate(
     out: Path | str,
     *,
     seed: int = 0,
-    planner: Callable[[Task], Planner] | None = None,
+    planner: Callable[[Survey], Planner] | None = None,
     imperfections: Imperfections = USUAL,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.grid import Grid
 from overfly.mission.site import Site
-from overfly.planners.base import Situation, Task
+from overfly.planners.base import Situation, Survey
 from overfly.planners.motion import Motion
 from overfly.sensing.camera import Camera, Pose
 from overfly.sensing.footprint import mark_inspected
@@ -30,7 +30,7 @@ def task_for(field, band_m=(10.0, 60.0), seed=0):
         LocalFrame(47, 8), field, field, holes, grid, shapely.contains_xy(field, *grid.centres()), None
     )
     home = shapely.get_coordinates(field.buffer(-3))[0]
-    return Task(field, Airspace(site, home), CAMERA, Motion(5.0), *band_m, seed), site
+    return Survey.of(field, Airspace(site, home), CAMERA, Motion(5.0), band_m, seed), site
 
 
 @dataclass

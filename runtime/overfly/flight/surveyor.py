@@ -18,7 +18,7 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.grid import Grid
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
-from overfly.planners.base import Planner, Situation, Task
+from overfly.planners.base import Planner, Situation, Survey
 from overfly.planners.motion import Motion
 from overfly.planners.registry import PLANNERS
 from overfly.sensing.camera import Camera, Pose
@@ -29,7 +29,7 @@ from overfly.sensing.projection import project
 
 class Surveyor:
     def __init__(
-        self, mission: Mission, site: Site, *, seed: int = 0, planner: Callable[[Task], Planner] | None = None
+        self, mission: Mission, site: Site, *, seed: int = 0, planner: Callable[[Survey], Planner] | None = None
     ) -> None:
         self.mission, self.site, self._seed = mission, site, seed
         self._make_planner = planner or PLANNERS[mission.planner]
@@ -43,9 +43,9 @@ class Surveyor:
         self.seen_from_m = self._map.seen_from_m
         self.inspected_s = np.full(site.grid.shape, np.inf)
 
-    def task(self, airspace: Airspace) -> Task:
-        low_m, high_m = map(float, self.mission.flight.altitude_m)
-        return Task(self.site.field, airspace, self.camera, self.motion, low_m, high_m, self._seed)
+    def task(self, airspace: Airspace) -> Survey:
+        band_m = self.mission.flight.altitude_m
+        return Survey.of(self.site.field, airspace, self.camera, self.motion, band_m, self._seed)
 
     def begin(self, airspace: Airspace) -> None:
         """Start planning afresh within `airspace`. The map is kept."""

@@ -12,13 +12,25 @@ from shapely import Geometry
 from overfly.arrays import Floats
 from overfly.maps.view import View
 from overfly.mission.airspace import Airspace
+from overfly.planners.free_flight import FreeFlight
 from overfly.planners.motion import Motion
+from overfly.planners.moves import Moves
 from overfly.sensing.camera import Camera
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Task:
-    """What stays the same for a whole flight."""
+    """What stays the same for a whole mission. In a plain task, looks are taken only at waypoints."""
+
+    moves: Moves
+    seed: int = 0
+    cost_offset: float = 0.0  # added to a move's cost where a gain is divided by it
+    early: bool = True  # whether gains count for more the sooner they come, or only the final map counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey(Task):
+    """A real flight, which looks all the time."""
 
     field: Geometry
     airspace: Airspace
@@ -26,7 +38,28 @@ class Task:
     motion: Motion
     low_m: float
     high_m: float
-    seed: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        field: Geometry,
+        airspace: Airspace,
+        camera: Camera,
+        motion: Motion,
+        band_m: tuple[float, float],
+        seed: int = 0,
+    ) -> "Survey":
+        low_m, high_m = map(float, band_m)
+        return cls(
+            moves=FreeFlight(airspace, camera, motion, low_m, high_m),
+            seed=seed,
+            field=field,
+            airspace=airspace,
+            camera=camera,
+            motion=motion,
+            low_m=low_m,
+            high_m=high_m,
+        )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from shapely import affinity
 
 from overfly.arrays import Floats
 from overfly.maps.view import View
-from overfly.planners.base import Situation, Task
+from overfly.planners.base import Situation, Survey
 from overfly.planners.legs import join
 
 CORNER_CUT_M = 2.0  # PX4 turns about this far short of a row's end
@@ -16,7 +16,7 @@ SHORTEST_GAP_M = 40.0  # a shorter gap in a row is flown straight through, if it
 
 
 class Coverage:
-    def __init__(self, task: Task, far_side: bool = False) -> None:
+    def __init__(self, task: Survey, far_side: bool = False) -> None:
         self._task, self._far_side = task, far_side
         self._planned = False
 
@@ -29,13 +29,13 @@ class Coverage:
         return np.vstack([kept, mow_the_rest(self._task, view, start, self._far_side)])
 
 
-def mow_the_rest(task: Task, view: View, start: Floats, far_side: bool = False) -> Floats:
+def mow_the_rest(task: Survey, view: View, start: Floats, far_side: bool = False) -> Floats:
     """The route from `start` over the rows that are not yet inspected."""
     rows = [part for row in _rows(task) if len(part := _not_yet_flown(row, view))]
     return _mow(task, rows, start, far_side)
 
 
-def lawnmower(task: Task, far_side: bool = False) -> Floats:
+def lawnmower(task: Survey, far_side: bool = False) -> Floats:
     """The route over the whole field, starting on the side nearer home or on the other."""
     return _mow(task, _rows(task), np.array([*task.airspace.home_xy, task.low_m]), far_side)
 
@@ -49,7 +49,7 @@ def long_side_rad(field: shapely.Geometry) -> float:
     return float(angles[widths.argmin()])
 
 
-def _rows(task: Task) -> list[Floats]:
+def _rows(task: Survey) -> list[Floats]:
     """The passes from one side of the field to the other: [point, (x, y)] each, all pointing one way."""
     angle = long_side_rad(task.field)
     field, inner = (
@@ -120,7 +120,7 @@ def _not_yet_flown(row: Floats, view: View) -> Floats:
     return rest
 
 
-def _mow(task: Task, rows: list[Floats], start: Floats, far_side: bool) -> Floats:
+def _mow(task: Survey, rows: list[Floats], start: Floats, far_side: bool) -> Floats:
     """Row after row, or always the nearest row next, which finishes one lobe of a field before another."""
     if not rows:
         return np.empty((0, 3))

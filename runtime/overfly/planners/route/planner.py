@@ -4,7 +4,7 @@ import numpy as np
 
 from overfly.arrays import Floats
 from overfly.maps.view import View
-from overfly.planners.base import Situation, Task
+from overfly.planners.base import Situation, Survey
 from overfly.planners.legs import join
 from overfly.planners.route.scout import Scout
 from overfly.planners.route.search import Search
@@ -14,7 +14,7 @@ TOUR_LEAD_S = 80.0  # the tour is drafted this long before the aircraft is down,
 
 
 class Route:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Survey) -> None:
         self._task = task
         search = Search(task)
         self._scout, self._tour = Scout(search), Tour(search)

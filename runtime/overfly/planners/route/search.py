@@ -8,7 +8,7 @@ import shapely
 from overfly.arrays import Floats
 from overfly.maps.pooling import pool
 from overfly.mission.grid import Grid
-from overfly.planners.base import Task
+from overfly.planners.base import Survey
 from overfly.planners.coverage import long_side_rad
 from overfly.planners.legs import join
 from overfly.planners.route.anneal import Aim, Result, anneal
@@ -22,7 +22,7 @@ DRAFT_CELLS = 150_000  # cells times directions that one draft may look at
 
 
 class Search:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Survey) -> None:
         self.task = task
         self._random = np.random.default_rng(task.seed)
         self._long_side_rad = long_side_rad(task.field)
