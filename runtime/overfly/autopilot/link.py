@@ -45,6 +45,7 @@ class Link:
         self.autopilots: set[int] = set()  # every system heard that has one
         self.connected = False
         self.reboots = 0
+        self.sets_rates = True  # they last until the autopilot reboots
         self.outgoing: list[bytes] = []
         self.events: deque[str] = deque(maxlen=16)  # in words, until taken
         self._requests = Requests(self._send)
@@ -151,7 +152,8 @@ class Link:
 
     def _set_rate(self, kind: int, rate_hz: float) -> None:
         message = self._command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, kind, 1e6 / rate_hz if rate_hz else -1)
-        self._requests.add("rate", message)
+        if self.sets_rates:
+            self._requests.add("rate", message)
 
     def _every_second(self, now_s: float) -> None:
         # Not a ground station's type, whose heartbeat would hide the loss of the real one from PX4.
@@ -219,6 +221,8 @@ class Link:
             self._disconnect()
         elif boot_s <= self._boot_s:
             return
+        elif SILENCE_S < boot_s - self.vehicle.boot_s < math.inf:
+            self._disconnect()  # it may be another vehicle, switched in without a silence
         self._boot_s = boot_s
         if self._follow:
             self._follow(boot_s)

@@ -60,6 +60,7 @@ class Flight:
         self._frames = Frames(camera, mission, site, worker, voice)
         disk_free_mb = shutil.disk_usage(recorder.folder).free / 1e6
         briefing = Briefing(mission, site, link, worker, synthetic=synthetic, disk_free_mb=disk_free_mb)
+        self.briefing = briefing
         guide = Guide(link, worker, voice, site.frame)
         self._supervisor = Supervisor(mission, link, briefing, guide, self._budget, voice, arm=arm)
         self._tlog = _Tlog(recorder, clock.now())

@@ -16,6 +16,10 @@ from overfly.mission.spec import Mission
 
 OLDEST_FIRMWARE, TESTED_FIRMWARE = (1, 15), (1, 18)
 LEAST_DISK_MB = 200
+NOT_SIMULATING = (
+    "the vehicle does not say that it is simulating, and made-up or recorded frames must not steer a real "
+    "aircraft: use PX4's SIH simulator, or fly with a live camera and without --world"
+)
 MULTICOPTERS = {
     getattr(mavlink, f"MAV_TYPE_{name}")
     for name in ("QUADROTOR", "HEXAROTOR", "OCTOROTOR", "TRICOPTER", "COAXIAL")
@@ -54,7 +58,7 @@ class Facts:
     battery_percent: int | None
     has_radio: bool
     simulating: bool
-    synthetic: bool  # the frames are of a made-up world
+    synthetic: bool  # the frames are of a made-up world, or recorded
     camera: bool | None  # None: too early to say
     disk_free_mb: float
     other_vehicles: int = 0
@@ -86,11 +90,7 @@ Found = Iterator[tuple[Level, str]]
 
 def _simulation(facts: Facts) -> Found:
     if facts.synthetic and not facts.simulating:
-        yield (
-            Level.REFUSAL,
-            "the vehicle does not say that it is simulating, and a made-up world must not steer a real "
-            "aircraft: use PX4's SIH simulator, or leave out --world",
-        )
+        yield Level.REFUSAL, NOT_SIMULATING
 
 
 def _firmware(facts: Facts) -> Found:
