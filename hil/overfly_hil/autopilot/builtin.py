@@ -9,7 +9,7 @@ from overfly_hil.autopilot.commander import Commander, Mode
 from overfly_hil.autopilot.commands import Commands
 from overfly_hil.autopilot.navigator import Navigator
 from overfly_hil.autopilot.params import Params, battery_params
-from overfly_hil.autopilot.storage import Storage, Transfer
+from overfly_hil.autopilot.storage import FENCE, MISSION, Item, Storage, Transfer
 from overfly_hil.autopilot.telemetry import LAYOUTS, Streams, Telemetry
 from overfly_hil.autopilot.wire import (
     COMPONENT,
@@ -83,6 +83,40 @@ class BuiltinAutopilot:
     @property
     def mode(self) -> Mode:
         return self._commander.mode
+
+    @property
+    def failsafe(self) -> bool:
+        return bool(self._commander.failsafe.action)
+
+    @property
+    def simulating(self) -> bool:
+        return self.params["SYS_AUTOSTART"] != REAL_AIRFRAME
+
+    @property
+    def battery(self) -> float:
+        """From 1, full, to 0."""
+        return self._commander.battery
+
+    @property
+    def home_height_m(self) -> float:
+        return self._navigator.home[2]
+
+    @property
+    def mission(self) -> list[Item]:
+        """The same list until another is stored; likewise `fence`."""
+        return self._storage.items[MISSION]
+
+    @property
+    def fence(self) -> list[Item]:
+        return self._storage.items[FENCE]
+
+    @property
+    def mission_index(self) -> int:
+        return self._storage.index
+
+    @property
+    def mission_finished(self) -> bool:
+        return self._navigator.finished
 
     def receive(self, data: bytes) -> None:
         """Answers are ready at once: `advance(time_s)` collects them without moving the clock."""

@@ -59,6 +59,7 @@ class Commander:
         self.uptime_s = 0.0
         self.armed = False
         self.mode = self.intended = self._after_landing = Mode.HOLD
+        self.armed_s = self.takeoff_s = 0.0  # uptimes; 0 while disarmed
         self.battery = 1.0
         self.position_lost = False
         self.companion_heard_s = self.ground_heard_s = self._sticks_heard_s = -math.inf
@@ -101,6 +102,7 @@ class Commander:
             self._emit(Event.ARMING_DENIED)
             return False
         self.armed, self._flown_s, self._grounded_s = True, 0.0, 0.0
+        self.armed_s = self.uptime_s
         self._navigator.home = self._airframe.position
         if self._navigator.finished:
             self._storage.index = 0
@@ -113,6 +115,7 @@ class Commander:
             return False
         if self.armed:
             self.armed, self.battery, self.intended = False, 1.0, self._after_landing
+            self.armed_s = self.takeoff_s = 0.0
             self.failsafe.clear()
             self._emit(Event.DISARMED)
             self._enter(self.intended)
@@ -263,6 +266,7 @@ class Commander:
         self.battery = charge
         if landed != self._was_landed:
             self._was_landed = landed
+            self.takeoff_s = self.takeoff_s if landed else self.uptime_s
             self._emit(Event.LANDED if landed else Event.TOOK_OFF)
         if landed:
             self._grounded_s += TICK_S

@@ -32,10 +32,12 @@ PERIODS_MS = {
     "HOME_POSITION": 2000,
     "CURRENT_MODE": 2000,
     "AUTOPILOT_VERSION": None,
+    "FLIGHT_INFORMATION": None,
 }
 PAYLOADS = {
     "MISSION_CURRENT": "<HHBBIII",
     "TIMESYNC": "<qq",
+    "FLIGHT_INFORMATION": "<QQQI",
     "SYS_STATUS": "<IIIHHh12xb",
     "BATTERY_STATUS": "<iih10HhBBBbiB",
 }
@@ -198,6 +200,10 @@ class Telemetry:
 
     def autopilot_version(self, time_ms: int) -> Values:
         return CAPABILITIES, 1, FIRMWARE, FIRMWARE, 0, 1, 0, 0, *[0] * 42
+
+    def flight_information(self, time_ms: int) -> Values:
+        commander = self._commander
+        return round(commander.armed_s * 1e6), round(commander.takeoff_s * 1e6), 0, time_ms - self.boot_ms
 
     def _geodetic(self, x_m: float, y_m: float, z_m: float) -> tuple[int, int, int]:
         lat_deg, lon_deg = self._origin.to_latlon(x_m, y_m)

@@ -1,0 +1,32 @@
+"""What came of one fault flight."""
+
+import math
+from dataclasses import dataclass
+
+from overfly_hil.faults.rig import Rig
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    seed: int
+    faults: tuple[str, ...]
+    end_reason: str
+    flight_s: float
+    room_m: float | None  # the least that was left to the airspace's limit, while overfly answered for it
+    band_room_m: float | None  # likewise to the band's ends; a metre beyond them is allowed
+    failures: tuple[str, ...]  # broken rules, and outcomes other than the expected one
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+def judge(name: str, rig: Rig, faults: list[str], end_reason: str, surprises: list[str]) -> Verdict:
+    monitor = rig.monitor
+    room_m, band_room_m = (
+        round(m, 2) if m < math.inf else None for m in (monitor.room_m, monitor.band_room_m)
+    )
+    failures = (*monitor.finish(), *surprises)
+    flight_s = round(monitor.flight_s, 1)
+    return Verdict(name, rig.setup.seed, tuple(faults), end_reason, flight_s, room_m, band_room_m, failures)
