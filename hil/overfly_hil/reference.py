@@ -9,14 +9,16 @@ import math
 
 import cv2
 import numpy as np
+import shapely
 
 from overfly.arrays import Floats, Mask
 from overfly.autopilot.items import Item
 from overfly.autopilot.wire import mavlink
+from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.site import Site
 from overfly.planners.base import Survey
-from overfly.planners.coverage import lawnmower
+from overfly.planners.coverage import far_side_xy, lawnmower
 from overfly.sensing.camera import Pose
 from overfly.sensing.footprint import mark_inspected
 from overfly_hil.autopilot import BuiltinAutopilot
@@ -39,12 +41,26 @@ def route_times_s(task: Survey, route: Floats) -> tuple[Floats, Floats]:
 
 
 def mow(task: Survey, site: Site, interesting: Mask, rate_hz: float) -> tuple[list[Inspection], bool]:
-    """One inspection from either side, and whether they were flown. A very long route is only timed."""
-    routes = [route_times_s(task, lawnmower(task, far_side)) for far_side in (False, True)]
-    flown = all(times_s[-1] <= LONGEST_FLOWN_S for _, times_s in routes)
+    """One inspection from either side, and whether they were flown. A very long route is only timed.
+
+    The far side has a home of its own. It pays only what the real one does to reach the field.
+    """
+    airspace, band_m = Airspace(site, far_side_xy(task)), (task.low_m, task.high_m)
+    far = Survey.of(task.field, airspace, task.camera, task.motion, band_m, task.seed)
+    transit_s = site.field.distance(shapely.Point(task.airspace.home_xy)) / task.motion.speed_mps
+    sides = [
+        (side, late_s, *route_times_s(side, lawnmower(side)))
+        for side, late_s in ((task, 0), (far, transit_s))
+    ]
+    flown = all(times_s[-1] <= LONGEST_FLOWN_S for *_, times_s in sides)
     firsts = [
-        _fly(task, site, points, interesting, rate_hz) if flown else _estimate(task, site, points, times_s)
-        for points, times_s in routes
+        late_s
+        + (
+            _fly(side, site, points, interesting, rate_hz)
+            if flown
+            else _estimate(side, site, points, times_s)
+        )
+        for side, late_s, points, times_s in sides
     ]
     return [Inspection.of(first_s, interesting) for first_s in firsts], flown
 
@@ -77,6 +93,9 @@ def _items(task: Survey, frame: LocalFrame, points: Floats) -> list[Item]:
         return Item(above_home, command, param2=radius_m, param4=math.nan, x=x, y=y, z=point[2])
 
     radii_m = [task.airspace.corner_radius(*points[i - 1 : i + 2]) for i in range(1, len(points) - 1)]
+    if radii_m:
+        # A first row that starts within its radius of home would be flown from home, askew.
+        radii_m[0] = min(radii_m[0], max(math.dist(*points[:2]) / 2, 0.5))
     speed = Item(
         mavlink.MAV_FRAME_MISSION, mavlink.MAV_CMD_DO_CHANGE_SPEED, 0, 1, 1, task.motion.speed_mps, -1
     )

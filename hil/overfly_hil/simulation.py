@@ -1,6 +1,7 @@
-"""A survey on a virtual clock: the real flight loop, with the built-in autopilot and a simulated camera.
+"""A survey of a world: the real flight loop, with a simulated aircraft and a simulated camera.
 
-Only the camera and the score see the world. The same mission, world and seed give the same flight.
+Only the camera and the score see the world. With the built-in autopilot, the same mission, world and seed
+give the same flight.
 """
 
 from collections.abc import Callable
@@ -8,29 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
-from overfly.errors import OverflyError
-from overfly.flight.budget import check_budget
-from overfly.flight.loop import Flight
-from overfly.flight.outcome import Outcome, Progress
+from overfly.flight.outcome import Progress
 from overfly.flight.outputs import write_outputs
-from overfly.flight.recorder import Recorder, require_new_folder
-from overfly.flight.surveyor import Surveyor
+from overfly.flight.recording import Recording
+from overfly.flight.sortie import NOBODY, Audience, Sortie, likely_home_xy
 from overfly.mission.airspace import Airspace
-from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 from overfly.planners.base import Planner, Survey
 from overfly.sensing.camera import Pose
-from overfly_hil import score
-from overfly_hil.autopilot import BuiltinAutopilot
+from overfly_hil import rigs, score
 from overfly_hil.camera import USUAL, Imperfections, SimulatedCamera
+from overfly_hil.exposures import Exposures, exposures_of
 from overfly_hil.reference import mow, true_pose
-from overfly_hil.virtual import VirtualLink
 from overfly_hil.world import World, site_for
 
-INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
+TAKEOFF_LAG_S = 0.5  # telemetry reports a take-off up to this late, which would flatter the survey
 
 
 def simulate(
@@ -41,79 +36,62 @@ def simulate(
     seed: int = 0,
     planner: Callable[[Survey], Planner] | None = None,
     imperfections: Imperfections = USUAL,
-    on_progress: Callable[[Progress], None] | None = None,
+    rig: rigs.OpenRig = rigs.builtin,
+    resume: Path | None = None,
+    audience: Audience = NOBODY,
 ) -> dict[str, Any]:
     """Fly, write the flight folder `out`, and give its summary. Bad input writes nothing."""
-    require_new_folder(out)
-    cv2.setNumThreads(1)
-    site = site_for(mission, world)
-    assert site.home_xy is not None
-    airspace = Airspace(site, site.home_xy)
-    check_budget(mission, site, site.home_xy)
-    surveyor = Surveyor(mission, site, seed=seed, planner=planner)
-
-    autopilot = BuiltinAutopilot(*site.frame.to_latlon(*site.home_xy), seed=seed)
-    link = VirtualLink(autopilot)
+    sortie = Sortie(mission, site_for(mission, world), out, seed=seed, planner=planner, resume=resume)
+    earlier = exposures_of(sortie.earlier)
     liftoff_s: float | None = None
 
-    def pose_at(time_s: float) -> Pose:
-        # Telemetry reports the take-off up to half a second late, which would flatter the survey.
+    def pose_at(time_s: float) -> Pose | None:
         nonlocal liftoff_s
+        if (autopilot := aircraft.autopilot) is None:
+            return sortie.aircraft_pose(time_s)
         if liftoff_s is None and not autopilot.landed:
             liftoff_s = autopilot.time_s - 1 / mission.sensor.rate_hz
-        return true_pose(autopilot, site.frame, time_s)
+        return true_pose(autopilot, sortie.site.frame, time_s)
+
+    def on_progress(progress: Progress) -> None:
+        if audience.on_progress:
+            audience.on_progress(progress)
+        aircraft.check()
 
     camera = SimulatedCamera(
         world,
-        surveyor.camera,
+        sortie.surveyor.camera,
         pose_at,
         rate_hz=mission.sensor.rate_hz,
         seed=seed,
         imperfections=replace(imperfections, delay_s=mission.sensor.delay_s),
     )
-    recorder = Recorder(out, mission, site, seed=seed, threaded=False)
-    try:
-        outcome = Flight(
-            mission,
-            site,
-            surveyor,
-            recorder,
-            transport=link,
-            clock=link,
-            camera=camera,
-            arm=True,
+    with rig(sortie) as aircraft:
+        outcome = sortie.fly(
+            aircraft.transport,
+            aircraft.clock,
+            camera,
+            arm=aircraft.arm,
             synthetic=True,
-            threaded=False,
-            on_progress=on_progress,
-        ).run()
-    finally:
-        recorder.discard()
-    require_takeoff(outcome)
-    exposures = [(time_s - (liftoff_s or 0.0), pose) for time_s, pose in camera.exposures]
-    scores = score_flight(mission, world, site, surveyor, airspace, outcome, exposures)
-    return write_outputs(out, surveyor, outcome, {"simulation": scores})
+            threaded=aircraft.autopilot is None,
+            audience=replace(audience, on_progress=on_progress),
+        )
+    assert outcome.takeoff_s is not None
+    start_s = outcome.takeoff_s - TAKEOFF_LAG_S if liftoff_s is None else liftoff_s
+    exposures = earlier.then(camera.exposures, start_s, outcome.flight_time_s)
+    exposures.save(sortie.folder)
+    scores = score_flight(sortie, world, exposures)
+    return write_outputs(out, sortie.surveyor, outcome, {"simulation": scores})
 
 
-def require_takeoff(outcome: Outcome) -> None:
-    if outcome.takeoff_s is None:
-        if outcome.end_reason == INTERRUPTED:
-            raise KeyboardInterrupt
-        raise OverflyError(f"the aircraft did not take off: {outcome.end_reason}")
-
-
-def score_flight(
-    mission: Mission,
-    world: World,
-    site: Site,
-    surveyor: Surveyor,
-    airspace: Airspace,
-    outcome: Outcome,
-    exposures: list[tuple[float, Pose]],
-) -> dict[str, Any]:
-    """The "simulation" part of the summary. The exposures are timed from take-off."""
+def score_flight(sortie: Sortie, world: World, exposures: Exposures) -> dict[str, Any]:
+    """The "simulation" part of the summary, for this flight and those that it resumes."""
+    mission, site, surveyor = sortie.mission, sortie.site, sortie.surveyor
+    homes = (record.fields["home_xy"] for record in Recording(sortie.folder).records("airspace"))
+    airspace = Airspace(site, tuple(next(homes, likely_home_xy(site))))
     task, truth = surveyor.task(airspace), world.cell_means(site.grid)
     interesting = score.truly_interesting(truth, site.inside, mission.interest)
-    first_s = score.first_inspected_s(exposures, site.grid, task.camera, task.low_m)
+    first_s = score.first_inspected_s(exposures.looks, site.grid, task.camera, task.low_m)
     ours = score.Inspection.of(first_s, interesting)
 
     mowers, flown = mow(task, site, interesting, mission.sensor.rate_hz) if interesting.any() else ([], False)
@@ -127,9 +105,10 @@ def score_flight(
     return {
         "world": world.name,
         "interesting_m2": round(np.count_nonzero(interesting) * site.grid.cell_m**2, 2),
+        "flown_s": round(exposures.flown_s, 2),
         "t90_s": ours.t90_s,
-        "inspected_share": float(ours.share(outcome.flight_time_s)),
-        "curve": score.curve([ours], outcome.flight_time_s),
+        "inspected_share": float(ours.share(exposures.flown_s)),
+        "curve": score.curve([ours], exposures.flown_s),
         "within_2_sigma": within_2_sigma,
         "rmse": rmse,
         "map_shift_m": score.registration_m(mean, np.isfinite(surveyor.seen_from_m), site, world),

@@ -7,8 +7,9 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.grid import Grid
 from overfly_hil import reference
 from overfly_hil.generate import generate_world
+from overfly_hil.raster import load_world
 from overfly_hil.simulation import simulate
-from overfly_hil.world import DEFAULT_PLACE, World
+from overfly_hil.world import DEFAULT_PLACE, World, site_for
 from support.mission import mission, site_of
 
 
@@ -26,7 +27,14 @@ def test_the_lawnmower_covers_a_rectangle_in_little_more_than_its_rows_take(plot
     assert flown
     assert min(near.share(1e6), far.share(1e6)) > 0.98
     assert rows_s < near.t90_s < 1.25 * rows_s
-    assert far.t90_s - near.t90_s == pytest.approx(80 / 5, abs=8)
+    assert far.t90_s == pytest.approx(near.t90_s, abs=4)
+
+
+def test_the_lawnmower_misses_no_edge_of_a_narrow_real_field(shared):
+    site = site_for(mission(), load_world(shared / "fields" / "weed-cover-003.tif"))
+    task = Surveyor(mission(), site).task(Airspace(site, site.home_xy))
+    sides, _ = reference.mow(task, site, site.inside, rate_hz=5)
+    assert min(side.share(1e6) for side in sides) > 0.985
 
 
 def test_a_lawnmower_that_is_only_timed_agrees_with_one_that_is_flown(plot, monkeypatch):

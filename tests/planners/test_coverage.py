@@ -7,7 +7,7 @@ from shapely import affinity
 
 from overfly.maps.view import View
 from overfly.planners.base import Situation
-from overfly.planners.coverage import Coverage, lawnmower
+from overfly.planners.coverage import Coverage, far_side_xy, lawnmower
 from support.planning import HOLED_L, SQUARE, fly, spots, task_for
 
 TRIANGLE = shapely.Polygon([(0, 0), (260, 30), (60, 140)])
@@ -35,7 +35,9 @@ def test_rows_follow_the_long_side_and_just_touch():
 
 def test_it_starts_on_either_side():
     task, _ = task_for(SQUARE)
-    near, far = (abs(lawnmower(task, side)[0, 1] - task.airspace.home_xy[1]) for side in (False, True))
+    near, far = (
+        abs(start[1] - task.airspace.home_xy[1]) for start in (lawnmower(task)[0], far_side_xy(task))
+    )
     assert near < 10
     assert far > 140
 

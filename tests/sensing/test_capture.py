@@ -24,6 +24,7 @@ def test_frames_come_through_opencv_once_each(video):
     frame = next(filter(None, (time.sleep(0.01) or camera.read(7.0) for _ in range(1000))))
     assert camera.read(7.0) is None
     camera.close()
+    assert camera.recorded
     assert frame.arrived_s == 7.0
     assert frame.image == pytest.approx(np.full((48, 64), 120), abs=3)
 

@@ -16,8 +16,8 @@ SHORTEST_GAP_M = 40.0  # a shorter gap in a row is flown straight through, if it
 
 
 class Coverage:
-    def __init__(self, task: Survey, far_side: bool = False) -> None:
-        self._task, self._far_side = task, far_side
+    def __init__(self, task: Survey) -> None:
+        self._task = task
         self._planned = False
 
     def plan(self, view: View, situation: Situation) -> Floats:
@@ -26,18 +26,26 @@ class Coverage:
         self._planned = True
         kept = situation.ahead[: situation.committed]
         start = kept[-1] if len(kept) else situation.position
-        return np.vstack([kept, mow_the_rest(self._task, view, start, self._far_side)])
+        return np.vstack([kept, mow_the_rest(self._task, view, start)])
 
 
-def mow_the_rest(task: Survey, view: View, start: Floats, far_side: bool = False) -> Floats:
+def mow_the_rest(task: Survey, view: View, start: Floats) -> Floats:
     """The route from `start` over the rows that are not yet inspected."""
     rows = [part for row in _rows(task) if len(part := _not_yet_flown(row, view))]
-    return _mow(task, rows, start, far_side)
+    return _mow(task, rows, start)
 
 
-def lawnmower(task: Survey, far_side: bool = False) -> Floats:
-    """The route over the whole field, starting on the side nearer home or on the other."""
-    return _mow(task, _rows(task), np.array([*task.airspace.home_xy, task.low_m]), far_side)
+def lawnmower(task: Survey) -> Floats:
+    """The route over the whole field, starting on the side nearer home."""
+    return _mow(task, _rows(task), np.array([*task.airspace.home_xy, task.low_m]))
+
+
+def far_side_xy(task: Survey) -> tuple[float, float]:
+    """Where a lawnmower starts on the other side: the nearer end of the outer row further from home."""
+    rows, home = _rows(task), np.array(task.airspace.home_xy)
+    row = max(rows[-1], rows[0], key=lambda row: _distance_m(row, home))
+    x_m, y_m = min(row[[0, -1]], key=lambda end: math.dist(end, home))
+    return float(x_m), float(y_m)
 
 
 def long_side_rad(field: shapely.Geometry) -> float:
@@ -61,7 +69,7 @@ def _rows(task: Survey) -> list[Floats]:
     reach_m = max(length_m / 2 - CORNER_CUT_M, 0.0)
     west, south, east, north = field.bounds
     count = max(1, math.ceil((north - south) / swath_m - 0.01))
-    inset_m = min(swath_m, north - south) / 2
+    inset_m = (north - south) / count / 2  # the field's edges get their share of any overlap
     rows = []
     for y in np.linspace(south + inset_m, north - inset_m, count):
         free = _spans(inner & shapely.LineString([(west, y), (east, y)]))
@@ -120,15 +128,15 @@ def _not_yet_flown(row: Floats, view: View) -> Floats:
     return rest
 
 
-def _mow(task: Survey, rows: list[Floats], start: Floats, far_side: bool) -> Floats:
+def _distance_m(row: Floats, place: Floats) -> float:
+    return float(np.hypot(*(row[[0, -1]] - place[:2]).T).min())
+
+
+def _mow(task: Survey, rows: list[Floats], start: Floats) -> Floats:
     """Row after row, or always the nearest row next, which finishes one lobe of a field before another."""
     if not rows:
         return np.empty((0, 3))
-
-    def distance(row: Floats) -> float:
-        return float(np.hypot(*(row[[0, -1]] - start[:2]).T).min())
-
-    if (distance(rows[-1]) < distance(rows[0])) != far_side:
+    if _distance_m(rows[-1], start) < _distance_m(rows[0], start):
         rows = rows[::-1]
     ends = np.array([row[[0, -1]] for row in rows])  # [row, end, (x, y)]
     routes = []

@@ -2,26 +2,31 @@
 
 OpenCV queues frames for a slow reader, and an old frame with a new pose lands in the wrong place. So a thread
 reads all the time, and only the newest frame is kept.
+
+A video file can stand in for a camera. It plays in a loop at its own rate, and says it is `recorded`.
 """
 
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from overfly.errors import InputError
 from overfly.mission.spec import Sensor
-from overfly.sensing.camera import Frame, FrameSource
+from overfly.sensing.camera import Frame
 
 REOPEN_AFTER_S = 1.0
+POLL_S = 0.005
+NOT_LIVE = ("file:", "filesrc", "videotestsrc")  # in a URL or a GStreamer pipeline
 
 
-def open_camera(sensor: Sensor, now: Callable[[], float]) -> FrameSource:
-    return _Capture(str(sensor.source), sensor.pixels, sensor.rate_hz, now)
+def open_camera(sensor: Sensor, now: Callable[[], float]) -> "Capture":
+    return Capture(str(sensor.source), sensor.pixels, sensor.rate_hz, now)
 
 
-class _Capture:
+class Capture:
     def __init__(
         self, source: str, pixels: tuple[int, int], rate_hz: float, now: Callable[[], float]
     ) -> None:
@@ -36,6 +41,12 @@ class _Capture:
                 if delivered
                 else f"no picture from the camera {source}: check the cable and sensor.source"
             )
+        self.recorded = bool(
+            self._device.get(cv2.CAP_PROP_FRAME_COUNT) > 0
+            or (not source.isdecimal() and Path(source).is_file())
+            or any(word in source for word in NOT_LIVE)
+        )
+        self._period_s = 1 / max(self._device.get(cv2.CAP_PROP_FPS), 1.0) if self.recorded else 0.0
         self._newest: Frame | None = None
         self._last_slot: int | None = None
         self._closing = threading.Event()
@@ -64,9 +75,11 @@ class _Capture:
         while not self._closing.is_set():
             delivered, image = self._device.read()
             if delivered and image.shape[1::-1] == tuple(self._pixels):
-                self._newest = Frame(image, self._now())
+                self._newest = frame = Frame(image, self._now())
+                while self._now() < frame.arrived_s + self._period_s and not self._closing.wait(POLL_S):
+                    pass
             else:
                 self._device.release()
-                self._closing.wait(REOPEN_AFTER_S)
+                self._closing.wait(POLL_S if self.recorded else REOPEN_AFTER_S)
                 self._device = self._open()
         self._device.release()

@@ -1,6 +1,7 @@
 """The `overfly` command. Every failure that a user can act on ends here, as one line and an exit status."""
 
 import os
+import signal
 import sys
 
 from overfly.errors import OverflyError
@@ -12,6 +13,7 @@ def main() -> None:
     # Read when numpy is first imported. More threads gain nothing on arrays this small, and starve the link.
     for library in ("OPENBLAS", "OMP", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's stop is a Ctrl-C
     sys.exit(run(sys.argv[1:]))
 
 

@@ -6,8 +6,6 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from overfly.errors import InputError
-
 app = typer.Typer(
     help="Adaptive drone surveys: map a field in flight, and go down only where it pays.",
     add_completion=False,
@@ -17,12 +15,18 @@ app = typer.Typer(
 )
 bench = typer.Typer(help="Measure overfly against its targets.", rich_markup_mode=None)
 app.add_typer(bench, name="bench")
+hil = typer.Typer(help="Test against a simulated aircraft, and under faults.", rich_markup_mode=None)
+app.add_typer(hil, name="hil")
 
 MissionFile = Annotated[Path, Argument(metavar="MISSION", help="The mission file.")]
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="The flight folder. By default, the next number under flights/.")
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same flight.")]
+CONNECT = Option(metavar="URL", help="Such as udpin:0.0.0.0:14540 or /dev/ttyAMA0,921600.")
+Resume = Annotated[
+    Path | None, Option(metavar="FLIGHT", help="Carry on from this flight's map, with the next battery.")
+]
 
 
 def _version(asked: bool) -> None:
@@ -69,11 +73,12 @@ def init(
 def check(
     mission: MissionFile,
     world: Annotated[Path | None, Option(metavar="RASTER", help="Check it against this GeoTIFF.")] = None,
+    connect: Annotated[str | None, CONNECT] = None,
 ) -> None:
-    """Validate a mission, and time a lawnmower over it."""
+    """Validate a mission; with --connect, run the preflight list too."""
     from overfly_tools.cli import planning
 
-    planning.check(mission, world)
+    planning.check(mission, world, connect)
 
 
 @app.command()
@@ -84,33 +89,49 @@ def sim(
     planner: Annotated[str | None, Option(metavar="NAME", help="Instead of the mission's planner.")] = None,
     budget: Annotated[float | None, Option(metavar="S", help="Instead of flight.budget_s.")] = None,
     seed: Seed = 0,
-    autopilot: Annotated[str, Option(metavar="NAME", help="The simulated autopilot.")] = "builtin",
+    autopilot: Annotated[str, Option(metavar="NAME", help="builtin, or px4 for your PX4 SITL.")] = "builtin",
+    speed: Annotated[
+        float | None, Option(metavar="X", help="Run PX4 this many times as fast as real time. By default, 8.")
+    ] = None,
+    elevation: Annotated[
+        float | None, Option(metavar="M", help="Home's height above sea level. By default, 488.")
+    ] = None,
+    resume: Resume = None,
 ) -> None:
     """Fly a mission in the simulator, over a raster."""
-    if autopilot != "builtin":
-        raise InputError(f"--autopilot {autopilot} is not supported yet; use builtin")
-    from overfly_tools.cli import flying
+    from overfly_tools.cli import flying, planning
 
-    flying.sim(mission, world, out, planner, budget, seed)
+    rig = flying.simulator(autopilot, elevation, speed)
+    flying.sim(planning.read_mission(mission, planner, budget), world, out, seed, rig, resume)
 
 
 @app.command()
 def fly(
     mission: MissionFile,
-    connect: Annotated[
-        str, Option(metavar="URL", help="Such as udpin:0.0.0.0:14540 or /dev/ttyAMA0,921600.")
-    ],
+    connect: Annotated[str, CONNECT],
     arm: Annotated[bool, Option("--arm", help="Arm and start, instead of waiting for the pilot to.")] = False,
     world: Annotated[
         Path | None,
         Option(metavar="RASTER", help="A GeoTIFF in place of the camera, for a simulated vehicle."),
     ] = None,
     out: Out = None,
+    resume: Resume = None,
 ) -> None:
     """Fly a mission on a PX4 aircraft."""
     from overfly_tools.cli import flying
 
-    flying.fly(mission, connect, arm, world, out)
+    flying.fly(mission, connect, arm, world, out, resume)
+
+
+@app.command()
+def replay(
+    flight: Annotated[Path, Argument(metavar="FLIGHT", help="A flight folder, also one that was cut off.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default, FLIGHT-replay.")] = None,
+) -> None:
+    """Rebuild a flight's map and decisions from its recording."""
+    from overfly_tools.cli import flying
+
+    flying.replay(flight, out)
 
 
 @app.command()
@@ -119,6 +140,14 @@ def report(flight: Annotated[Path, Argument(metavar="FLIGHT", help="A flight fol
     from overfly_tools.report import build_report
 
     print(f"report: {build_report(flight)}")
+
+
+@hil.command("bench")
+def hil_bench(connect: Annotated[str, CONNECT], out: Out = None) -> None:
+    """Arm and fly a flight controller that runs SIH, and judge the timing. Take the propellers off."""
+    from overfly_tools.cli import flying
+
+    flying.hil_bench(connect, out)
 
 
 @bench.command()

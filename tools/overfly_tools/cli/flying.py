@@ -1,38 +1,37 @@
-"""The commands that fly: `demo`, `sim` and `fly`. Each checks all of its input before it writes anything."""
+"""The commands that fly, and `replay`. Each checks all of its input before it writes anything."""
 
 import importlib.util
 import os
 import sys
 import webbrowser
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
-
 from overfly.autopilot.transport import open_transport
-from overfly.errors import InputError
-from overfly.flight.budget import check_budget
+from overfly.errors import InputError, OverflyError
 from overfly.flight.clock import BootClock, Clock, MonotonicClock
-from overfly.flight.loop import Flight
 from overfly.flight.outputs import write_outputs
-from overfly.flight.recorder import Recorder, require_new_folder
-from overfly.flight.surveyor import Surveyor
+from overfly.flight.recorder import require_new_folder
+from overfly.flight.sortie import INTERRUPTED, Audience, Sortie
 from overfly.mission.site import build_site
 from overfly.mission.spec import Mission, parse_mission
-from overfly.sensing.camera import FrameSource
 from overfly.sensing.capture import open_camera
-from overfly_hil.camera import USUAL, SimulatedCamera
+from overfly_hil import rigs
+from overfly_hil.bench import MISSION as BENCH_MISSION
+from overfly_hil.bench import SOUND_ENDINGS, run_bench
 from overfly_hil.generate import generate_world
 from overfly_hil.raster import load_world
-from overfly_hil.simulation import INTERRUPTED, require_takeoff, simulate
-from overfly_hil.world import World, site_for
-from overfly_tools.cli.planning import likely_home_xy, read_mission, unset_for_real_flight
-from overfly_tools.cli.terminal import flight_progress, print_result
+from overfly_hil.simulation import simulate
+from overfly_hil.world import World
+from overfly_tools.cli.planning import read_mission, unset_for_real_flight
+from overfly_tools.cli.terminal import announcing_compilation, flight_progress, print_result
+from overfly_tools.replay import replay as replay_flight
 from overfly_tools.report import build_report
 
 FLIGHTS = Path("flights")
+LOWEST_GROUND_M, HIGHEST_GROUND_M = -500, 6000
 DEMO_AREA_M2 = 80_000
 DEMO_MISSION = {
     "interest": {"above": 28},
@@ -50,58 +49,84 @@ def demo(out: Path | None, seed: int, show: bool) -> None:
         webbrowser.open(report.resolve().as_uri())
 
 
+def simulator(autopilot: str, elevation_m: float | None, speed: float | None) -> rigs.OpenRig:
+    elevation_m = rigs.ELEVATION_M if elevation_m is None else elevation_m
+    if not LOWEST_GROUND_M <= elevation_m <= HIGHEST_GROUND_M:
+        raise InputError(f"--elevation must be from {LOWEST_GROUND_M} to {HIGHEST_GROUND_M} m")
+    if autopilot == "px4":
+        return partial(rigs.px4, elevation_m=elevation_m, speed=rigs.PX4_SPEED if speed is None else speed)
+    if autopilot != "builtin":
+        raise InputError(f"there is no autopilot {autopilot!r}; use builtin or px4")
+    if speed is not None:
+        raise InputError("the built-in autopilot runs as fast as it can; leave out --speed")
+    return partial(rigs.builtin, elevation_m=elevation_m)
+
+
 def sim(
-    path: Path, world: Path, out: Path | None, planner: str | None, budget_s: float | None, seed: int
+    mission: Mission, world: Path, out: Path | None, seed: int, rig: rigs.OpenRig, resume: Path | None
 ) -> None:
-    mission, folder = read_mission(path, planner, budget_s), _flight_folder(out)
-    _simulate(mission, load_world(world), folder, seed)
+    folder = _flight_folder(out)
+    _simulate(mission, load_world(world), folder, seed, rig, resume)
 
 
-def fly(path: Path, url: str, arm: bool, raster: Path | None, out: Path | None) -> None:
+def fly(path: Path, url: str, arm: bool, raster: Path | None, out: Path | None, resume: Path | None) -> None:
     mission, folder = read_mission(path), _flight_folder(out)
     if raster is None and (unset := unset_for_real_flight(mission)):
         raise InputError(
             f"{path}: a real flight needs {unset}; add to it, or use --world with a simulated vehicle"
         )
-    cv2.setNumThreads(1)
-    world = load_world(raster) if raster else None
-    site = site_for(mission, world) if world else build_site(mission)
-    surveyor = Surveyor(mission, site)
-    clock: Clock = BootClock() if world else MonotonicClock()  # a simulator may run faster than real time
-
-    with flight_progress(mission.flight.budget_s, statuses=True) as on_progress, ExitStack() as stack:
-        check_budget(mission, site, likely_home_xy(site))
-        transport = stack.enter_context(closing(open_transport(url)))
-        camera: FrameSource
-        if world:
-            camera = SimulatedCamera(
-                world,
-                surveyor.camera,
-                lambda time_s: flight.aircraft_pose(time_s),
-                rate_hz=mission.sensor.rate_hz,
-                imperfections=replace(USUAL, delay_s=mission.sensor.delay_s),
-            )
+    with flight_progress(mission.flight.budget_s, statuses=True) as audience:
+        if raster:
+            rig = partial(rigs.connected, url=url, arm=arm)
+            summary = simulate(mission, load_world(raster), folder, rig=rig, resume=resume, audience=audience)
         else:
-            camera = open_camera(mission.sensor, clock.now)
-        stack.callback(camera.close)
-        recorder = Recorder(folder, mission, site, seed=0, threaded=True)
-        stack.callback(recorder.discard)
-        flight: Flight = Flight(
-            mission,
-            site,
-            surveyor,
-            recorder,
-            transport=transport,
-            clock=clock,
-            camera=camera,
-            arm=arm,
-            synthetic=world is not None,
-            threaded=True,
-            on_progress=on_progress,
+            sortie = Sortie(mission, build_site(mission), folder, resume=resume)
+            summary = _fly_with_camera(sortie, url, arm, audience)
+    _conclude(folder, summary)
+
+
+def _fly_with_camera(sortie: Sortie, url: str, arm: bool, audience: Audience) -> dict[str, Any]:
+    clock: Clock = MonotonicClock()
+    with (
+        closing(open_transport(url)) as transport,
+        closing(open_camera(sortie.mission.sensor, lambda: clock.now())) as camera,
+    ):
+        if camera.recorded:
+            clock = BootClock()  # only a simulator will be flown, and it may run faster than real time
+        outcome = sortie.fly(
+            transport, clock, camera, arm=arm, synthetic=camera.recorded, threaded=True, audience=audience
         )
-        outcome = flight.run()
-    require_takeoff(outcome)
-    _conclude(folder, write_outputs(folder, surveyor, outcome))
+    return write_outputs(sortie.folder, sortie.surveyor, outcome)
+
+
+def hil_bench(url: str, out: Path | None) -> None:
+    folder = _flight_folder(out)
+    with flight_progress(parse_mission(BENCH_MISSION).flight.budget_s, statuses=True) as audience:
+        summary, measures = run_bench(url, folder, audience)
+    _conclude(folder, summary)
+    rows = [("how it ended", summary["end_reason"], "by itself", summary["end_reason"] in SOUND_ENDINGS)]
+    for measure in measures:
+        value = "none" if measure.value is None else f"{round(measure.value, 2):g} {measure.unit}"
+        rows.append((measure.name, value, f"at most {measure.most:g} {measure.unit}", measure.passed))
+    for name, value, limit, passed in rows:
+        print(f"{name:<27} {value:<16} {limit:<16} {'pass' if passed else 'FAIL'}")
+    if failed := [name for name, *_, passed in rows if not passed]:
+        raise OverflyError(f"the bench failed on: {'; '.join(failed)}")
+    print("The bench passed.")
+
+
+def replay(flight: Path, out: Path | None) -> None:
+    with announcing_compilation():
+        again = replay_flight(flight, out)
+    print(
+        f"Replayed {again.frames} frames; {again.identical_plans} of {again.plans} plans came out the same."
+    )
+    print_result(again.summary)
+    _publish(again.folder)
+    if again.identical_plans < again.plans:
+        raise OverflyError(
+            "the map is rebuilt, but some plans differ: replay with the version of overfly that flew"
+        )
 
 
 def _flight_folder(out: Path | None) -> Path:
@@ -113,18 +138,30 @@ def _flight_folder(out: Path | None) -> Path:
     return out
 
 
-def _simulate(mission: Mission, world: World, folder: Path, seed: int) -> Path | None:
-    with flight_progress(mission.flight.budget_s) as on_progress:
-        summary = simulate(mission, world, folder, seed=seed, on_progress=on_progress)
+def _simulate(
+    mission: Mission,
+    world: World,
+    folder: Path,
+    seed: int,
+    rig: rigs.OpenRig = rigs.builtin,
+    resume: Path | None = None,
+) -> Path | None:
+    with flight_progress(mission.flight.budget_s) as audience:
+        summary = simulate(mission, world, folder, seed=seed, rig=rig, resume=resume, audience=audience)
     return _conclude(folder, summary)
 
 
 def _conclude(folder: Path, summary: dict[str, Any]) -> Path | None:
-    """Print the result, and write the report where that can be done."""
     print_result(summary)
-    print(f"flight: {folder}")
     if summary["end_reason"] == INTERRUPTED:
+        print(f"flight: {folder}")
         raise KeyboardInterrupt
+    return _publish(folder)
+
+
+def _publish(folder: Path) -> Path | None:
+    """Name the folder, and write the report where that can be done."""
+    print(f"flight: {folder}")
     if importlib.util.find_spec("jinja2") is None:
         print(f"A report needs the ground extra: pip install '.[ground]', then overfly report {folder}")
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from overfly.errors import InputError
 from overfly.mission.airspace import Airspace
 from overfly.mission.boundary import read_outlines
-from overfly.mission.site import Site, build_site
+from overfly.mission.site import build_site
 from overfly.mission.spec import Mission, load_mission, parse_mission
 
 
@@ -30,11 +30,6 @@ def read_mission(path: Path, planner: str | None = None, budget_s: float | None 
             f"there is no planner {mission.planner!r} in this version; use {' or '.join(PLANNERS)}"
         )
     return mission
-
-
-def likely_home_xy(site: Site) -> tuple[float, float]:
-    """Until the aircraft says where it is, it is taken to start from field.home, or else from a corner."""
-    return site.home_xy or site.corner_xy()
 
 
 def init(boundary: Path, out: Path) -> None:
@@ -57,7 +52,7 @@ def init(boundary: Path, out: Path) -> None:
     print(f"Set interest, sensor and flight.altitude_m in it, then run: overfly check {out}")
 
 
-def check(path: Path, world: Path | None) -> None:
+def check(path: Path, world: Path | None, url: str | None) -> None:
     mission = read_mission(path)
     if world is None:
         site = build_site(mission)
@@ -68,15 +63,16 @@ def check(path: Path, world: Path | None) -> None:
         site = site_for(mission, load_world(world))
 
     from overfly.flight.budget import check_budget
+    from overfly.flight.sortie import likely_home_xy
     from overfly.flight.surveyor import Surveyor
     from overfly.planners.coverage import lawnmower
     from overfly_hil.reference import route_times_s
     from overfly_tools.cli.terminal import announcing_compilation, duration
 
-    airspace = Airspace(site, likely_home_xy(site))
+    airspace, surveyor = Airspace(site, likely_home_xy(site)), Surveyor(mission, site)
     with announcing_compilation():
         check_budget(mission, site, airspace.home_xy)
-        task = Surveyor(mission, site).task(airspace)
+        task = surveyor.task(airspace)
         points, times_s = route_times_s(task, lawnmower(task))
     mow_s = times_s[-1] + task.motion.return_s(float(np.hypot(*(points[-1] - points[0])[:2])), task.low_m)
 
@@ -92,6 +88,10 @@ def check(path: Path, world: Path | None) -> None:
     print(f"budget: {duration(mission.flight.budget_s)}")
     if unset := unset_for_real_flight(mission):
         print(f"before a real flight, set {unset}")
+    if url is not None:
+        from overfly_tools.cli.aircraft import check_aircraft
+
+        check_aircraft(surveyor, url, has_world=world is not None)
 
 
 def unset_for_real_flight(mission: Mission) -> str:

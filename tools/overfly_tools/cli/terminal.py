@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
@@ -12,7 +12,11 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
 from overfly.flight.outcome import Progress
+from overfly.flight.preflight import Finding, Level
+from overfly.flight.sortie import Audience
 from overfly_tools.report import words
+
+LEVELS = {Level.OK: "ok", Level.WARNING: "warning", Level.WAIT: "waiting", Level.REFUSAL: "REFUSED"}
 
 
 def duration(seconds: float) -> str:
@@ -41,34 +45,38 @@ def announcing_compilation() -> Any:
 
 
 class _CtrlC:
-    """Holds the first Ctrl-C until the flight loop is between steps. A second one is not held.
+    """Holds the first Ctrl-C or SIGTERM until the flight loop is between steps. A second one is not held.
 
     Raised anywhere, it could leave the map half updated, or land inside the call into a kernel.
     """
 
     def __init__(self) -> None:
-        self._usual: Any = None
+        self._usual: dict[int, Any] = {}
         self._pressed = False
 
     def take_here(self) -> None:
         if self._pressed:
             self._pressed = False
             raise KeyboardInterrupt
-        if self._usual is None:
-            self._usual = signal.signal(signal.SIGINT, self._press)
+        if not self._usual:
+            self._usual = {kind: signal.signal(kind, self._press) for kind in (signal.SIGINT, signal.SIGTERM)}
 
     def close(self) -> None:
-        if self._usual is not None:
-            signal.signal(signal.SIGINT, self._usual)
+        for kind, handler in self._usual.items():
+            signal.signal(kind, handler)
 
     def _press(self, *_: object) -> None:
         self._pressed = True
         self.close()
 
 
+def preflight_list(findings: list[Finding]) -> str:
+    return "\n".join(f"{LEVELS[found.level]:<8} {found.topic:<11} {found.text}" for found in findings)
+
+
 @contextmanager
-def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Callable[[Progress], None]]:
-    """A bar, on a terminal only. With `statuses`, what the pilot is told is printed, also to a log."""
+def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Audience]:
+    """A bar, on a terminal only. With `statuses`, the preflight list and what the pilot is told too."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[detail]}")
     bar = Bar(*columns, console=console, transient=True, refresh_per_second=4)
@@ -87,12 +95,17 @@ def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Call
         )
         bar.update(task, completed=progress.flight_time_s, description=f"{progress.state:<10}", detail=detail)
 
+    def show_findings(findings: list[Finding]) -> None:
+        print(preflight_list(findings), file=sys.stderr)
+
     with announcing_compilation(), closing(ctrl_c), bar if console.is_terminal else nullcontext():
-        yield show
+        yield Audience(show, show_findings if statuses else None)
 
 
 def print_result(summary: dict[str, Any]) -> None:
     print(f"Flew for {words.clock(summary['flight_time_s'])}: {summary['end_reason']}.")
+    if earlier := summary["earlier_flights"]:
+        print(f"What follows counts {words.counted(earlier, 'earlier flight')} too.")
     print(f"{words.headline(summary)}.")
     if simulation := summary.get("simulation"):
         print(words.verdict(simulation))

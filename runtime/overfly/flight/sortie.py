@@ -1,0 +1,116 @@
+"""One battery's flight, from an empty folder to a closed recording. Every command that flies comes here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+
+from overfly.autopilot.transport import Transport
+from overfly.errors import OverflyError
+from overfly.flight.budget import check_budget
+from overfly.flight.clock import Clock
+from overfly.flight.folder import require_new_folder
+from overfly.flight.loop import Flight
+from overfly.flight.outcome import Outcome, Progress
+from overfly.flight.preflight import Finding
+from overfly.flight.recorder import Recorder
+from overfly.flight.resume import restore
+from overfly.flight.surveyor import Surveyor
+from overfly.mission.site import Site
+from overfly.mission.spec import Mission
+from overfly.planners.base import Planner, Survey
+from overfly.sensing.camera import FrameSource, Pose
+
+INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
+
+
+@dataclass(frozen=True)
+class Audience:
+    on_progress: Callable[[Progress], None] | None = None
+    on_findings: Callable[[list[Finding]], None] | None = None  # once, when the preflight list has decided
+
+
+NOBODY = Audience()
+
+
+class Sortie:
+    def __init__(
+        self,
+        mission: Mission,
+        site: Site,
+        out: Path | str,
+        *,
+        seed: int = 0,
+        planner: Callable[[Survey], Planner] | None = None,
+        resume: Path | None = None,
+    ) -> None:
+        """Refuses bad input, and writes nothing."""
+        require_new_folder(out)
+        cv2.setNumThreads(1)
+        check_budget(mission, site, likely_home_xy(site))
+        self.mission, self.site, self.folder, self.seed = mission, site, Path(out), seed
+        self.surveyor = Surveyor(mission, site, seed=seed, planner=planner)
+        self.earlier = restore(self.surveyor, resume) if resume else None
+        self._flight: Flight | None = None
+
+    def aircraft_pose(self, time_s: float) -> Pose | None:
+        return self._flight.aircraft_pose(time_s) if self._flight else None
+
+    def fly(
+        self,
+        transport: Transport,
+        clock: Clock,
+        camera: FrameSource,
+        *,
+        arm: bool,
+        synthetic: bool,
+        threaded: bool,
+        audience: Audience = NOBODY,
+    ) -> Outcome:
+        """Raises if the aircraft never took off, and then leaves no flight in the folder."""
+        on_findings = audience.on_findings
+
+        def tell_findings() -> None:
+            nonlocal on_findings
+            if on_findings and self._flight and self._flight.briefing.findings:
+                on_findings(self._flight.briefing.findings)
+                on_findings = None
+
+        def on_progress(progress: Progress) -> None:
+            if progress.state != "waiting":
+                tell_findings()
+            if audience.on_progress:
+                audience.on_progress(progress)
+
+        recorder = Recorder(
+            self.folder, self.mission, self.site, seed=self.seed, threaded=threaded, earlier=self.earlier
+        )
+        try:
+            self._flight = Flight(
+                self.mission,
+                self.site,
+                self.surveyor,
+                recorder,
+                transport=transport,
+                clock=clock,
+                camera=camera,
+                arm=arm,
+                synthetic=synthetic,
+                threaded=threaded,
+                on_progress=on_progress,
+            )
+            outcome = self._flight.run()
+        finally:
+            recorder.discard()
+            tell_findings()
+        if outcome.takeoff_s is None:
+            if outcome.end_reason == INTERRUPTED:
+                raise KeyboardInterrupt
+            raise OverflyError(f"the aircraft did not take off: {outcome.end_reason}")
+        return outcome
+
+
+def likely_home_xy(site: Site) -> tuple[float, float]:
+    """Until the aircraft says where it is, it is taken to start from field.home, or else from a corner."""
+    return site.home_xy or site.corner_xy()
