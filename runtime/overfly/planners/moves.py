@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from overfly.arrays import Floats, Ints, Mask
+from overfly.arrays import Floats, Ints, Mask, kernel
 
 
 class Moves(Protocol):
@@ -45,7 +45,8 @@ class Lattice:
         self.poses, self.end = np.ascontiguousarray(poses, np.float64), end
         self.steps = np.ones((len(poses), len(poses)), bool) if steps is None else steps
         self._cost, self._free = cost, steps is None
-        self._index = {tuple(pose): i for i, pose in enumerate(self.poses.tolist())}
+        self._west_first = np.argsort(self.poses[:, 0], kind="stable")
+        self._sorted = np.ascontiguousarray(self.poses[self._west_first].T)
 
     @cached_property
     def step_costs(self) -> Floats:
@@ -55,20 +56,20 @@ class Lattice:
     @cached_property
     def finish_costs(self) -> Floats:
         """[pose]: the cheapest way to the end."""
-        costs = np.zeros(len(self.poses))
-        if self.end is not None:
-            costs[np.arange(len(costs)) != self.end] = np.inf
-            while ((cheaper := (self.step_costs + costs).min(axis=1)) < costs).any():
-                costs = np.minimum(costs, cheaper)
+        if self.end is None:
+            return np.zeros(len(self.poses))
+        costs, fallen = np.full(len(self.poses), np.inf), np.array([self.end])
+        costs[self.end] = 0.0
+        while len(fallen):
+            through = (self.step_costs[:, fallen] + costs[fallen]).min(axis=1)
+            fallen = np.flatnonzero(through < costs)
+            costs[fallen] = through[fallen]
         return costs
 
     def index(self, poses: Floats) -> Ints:
         """[...]: the nearest of the lattice's poses to each of [..., 3]."""
-        flat = np.reshape(poses, (-1, 3))
-        found = np.array([self._index.get(tuple(pose), -1) for pose in flat.tolist()], np.int64)
-        if (between := found < 0).any():
-            found[between] = self._apart2(flat[between]).argmin(axis=1)
-        return found.reshape(np.shape(poses)[:-1])
+        flat = np.array(poses, np.float64, order="C").reshape(-1, 3)
+        return self._west_first[_nearest(self._sorted, flat)].reshape(np.shape(poses)[:-1])
 
     def options(self, here: Floats) -> Floats:
         return self.poses if self._free else self.poses[self.steps[self.index(here)]]
@@ -80,15 +81,45 @@ class Lattice:
         return np.zeros(np.shape(poses)[:-1]) if self.end is None else self.finish_costs[self.index(poses)]
 
     def snap(self, here: Floats, paths: Floats) -> Floats:
-        snapped, last = np.empty_like(paths), self.index(here)
-        for step in range(paths.shape[1]):
-            last = np.where(self.steps[last], self._apart2(paths[:, step]), np.inf).argmin(axis=1)
-            snapped[:, step] = self.poses[last]
-        return snapped
+        if self._free:
+            return self.poses[self.index(paths)]
+        wanted = np.array(paths, np.float64, order="C")
+        return self.poses[_follow(self.poses, self.steps, int(self.index(here)), wanted)]
 
     def legs(self, start: Floats, end: Floats) -> Floats:
         return np.array([end])
 
-    def _apart2(self, points: Floats) -> Floats:
-        """[point, pose]: squared distances, less a constant for each point."""
-        return np.asarray((self.poses**2).sum(axis=1) - 2 * points @ self.poses.T)
+
+@kernel
+def _nearest(poses: Floats, points: Floats) -> Ints:
+    """`poses` is [3, pose] in order of x, so a scan either way can stop once x alone is too far."""
+    found = np.zeros(len(points), np.int64)
+    for i in range(len(points)):
+        x, y, z = points[i]
+        least, middle = np.inf, np.searchsorted(poses[0], x)
+        for first, way in ((middle, 1), (middle - 1, -1)):
+            j = first
+            while 0 <= j < poses.shape[1] and (poses[0, j] - x) ** 2 < least:
+                apart = (poses[0, j] - x) ** 2 + (poses[1, j] - y) ** 2 + (poses[2, j] - z) ** 2
+                if apart < least:
+                    least, found[i] = apart, j
+                j += way
+    return found
+
+
+@kernel
+def _follow(poses: Floats, steps: Mask, start: int, paths: Floats) -> Ints:
+    """[path, step]: of the poses allowed after the one before, the nearest. A dead end is stayed in."""
+    found = np.empty(paths.shape[:2], np.int64)
+    for path in range(len(paths)):
+        last = start
+        for step in range(paths.shape[1]):
+            x, y, z = paths[path, step]
+            least, allowed = np.inf, steps[last]
+            for j in range(len(poses)):
+                if allowed[j]:
+                    apart = (poses[j, 0] - x) ** 2 + (poses[j, 1] - y) ** 2 + (poses[j, 2] - z) ** 2
+                    if apart < least:
+                        least, last = apart, j
+            found[path, step] = last
+    return found
