@@ -5,10 +5,9 @@ import pytest
 import shapely
 from shapely import affinity
 
-from overfly.maps.view import View
 from overfly.planners.base import Situation
 from overfly.planners.coverage import Coverage, far_side_xy, lawnmower
-from support.planning import HOLED_L, SQUARE, fly, spots, task_for
+from support.planning import HOLED_L, SQUARE, fly, spots, task_for, view_of
 
 TRIANGLE = shapely.Polygon([(0, 0), (260, 30), (60, 140)])
 DISC = shapely.Point(0, 0).buffer(70)
@@ -45,7 +44,7 @@ def test_it_starts_on_either_side():
 def test_a_second_battery_skips_what_is_inspected():
     task, site = task_for(SQUARE)
     done = site.inside & (site.grid.centres()[1] < 80)
-    view = View(site.grid, site.inside, np.zeros(done.shape, np.float32), done, done)
+    view = view_of(site, np.zeros(done.shape, np.float32), done, done)
     route = Coverage(task).plan(view, Situation(np.array([4.0, 4.0, 10.0]), np.empty((0, 3)), 0, 600.0))
     assert 80 < route[:, 1].min() < 92
     assert route[:, 1].max() > 150

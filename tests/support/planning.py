@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from overfly.maps.view import View
+from overfly.maps.survey_view import survey_view
 from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.grid import Grid
@@ -33,6 +33,13 @@ def task_for(field, band_m=(10.0, 60.0), seed=0):
     return Survey.of(field, Airspace(site, home), CAMERA, Motion(5.0), band_m, seed), site
 
 
+def view_of(site, chance, seen, inspected, low_m=10.0, high_m=60.0):
+    seen_from_m = np.where(seen, high_m, np.inf)
+    return survey_view(
+        site.grid, site.inside, chance, seen_from_m, inspected, CAMERA, low_m, lambda: 1.0 - seen
+    )
+
+
 @dataclass
 class Flown:
     track: np.ndarray
@@ -50,7 +57,7 @@ def fly(planner, task, site, hot, budget_s=3000.0):
         chance = (np.where(seen, hot, (hot[seen].sum() + 5) / (seen.sum() + 100)) * site.inside).astype(
             np.float32
         )
-        view = View(site.grid, site.inside, chance, seen, np.isfinite(inspected_s))
+        view = view_of(site, chance, seen, np.isfinite(inspected_s), task.low_m, task.high_m)
         ahead = planner.plan(view, Situation(track[-1], ahead, 0, budget_s - time_s))
         if not len(ahead):
             break

@@ -13,6 +13,7 @@ from overfly.arrays import Floats
 from overfly.maps.gaussian import GaussianMap
 from overfly.maps.interest import HotSpots
 from overfly.maps.pooling import pool
+from overfly.maps.survey_view import survey_view
 from overfly.maps.view import View
 from overfly.mission.airspace import Airspace
 from overfly.mission.grid import Grid
@@ -29,7 +30,12 @@ from overfly.sensing.projection import project
 
 class Surveyor:
     def __init__(
-        self, mission: Mission, site: Site, *, seed: int = 0, planner: Callable[[Survey], Planner] | None = None
+        self,
+        mission: Mission,
+        site: Site,
+        *,
+        seed: int = 0,
+        planner: Callable[[Survey], Planner] | None = None,
     ) -> None:
         self.mission, self.site, self._seed = mission, site, seed
         self._make_planner = planner or PLANNERS[mission.planner]
@@ -61,9 +67,20 @@ class Surveyor:
 
     def plan(self, situation: Situation) -> Floats:
         assert self._planner is not None, "begin() comes first"
-        site = self.site
-        seen, inspected = np.isfinite(self.seen_from_m), np.isfinite(self.inspected_s)
-        return self._planner.plan(View(site.grid, site.inside, self.chance(), seen, inspected), situation)
+        return self._planner.plan(self.view(), situation)
+
+    def view(self) -> View:
+        """Good until the next frame is fused."""
+        return survey_view(
+            self.site.grid,
+            self.site.inside,
+            self.chance(),
+            self.seen_from_m,
+            np.isfinite(self.inspected_s),
+            self.camera,
+            self.mission.flight.altitude_m[0],
+            lambda: np.nan_to_num(self.estimate()[1] ** 2),
+        )
 
     def estimate(self) -> tuple[Floats, Floats]:
         return self._map.estimate()
