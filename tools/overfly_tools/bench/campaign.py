@@ -1,0 +1,173 @@
+"""Flies every planner on the same missions, and summarises them with 95% intervals.
+
+Planners share each mission's field, start and noise seed, so the interval of a paired difference is far
+narrower than the two separate intervals would suggest.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from overfly.arrays import Floats
+from overfly.errors import InputError, OverflyError
+from overfly_tools.bench.runner import run_jobs
+from overfly_tools.bench.trial import Record, Trial, fly
+from overfly_tools.plugin import MakePlanner, PlannerFile, describe_failure, find_planner
+
+BASELINE = "greedy"
+REWARDS = ("agnostic", "specific")
+CURVE_POINTS = 51
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str  # in a mission's record
+    heading: str
+    digits: int
+    scale: float = 1  # in tables only
+
+
+REPLAN = Metric("cpu_s_per_replan", "ms a replan", 2, 1000)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Missions that are averaged together."""
+
+    name: str
+    trials: Sequence[Callable[..., Trial]]  # each takes `reward=`
+    metrics: tuple[Metric, ...]  # tables show the paired differences of the first
+    curve: Metric
+    budget: float
+    published: dict[str, dict[str, Floats]] = field(default_factory=dict)  # [planner][key][mission]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    title: str
+    scenarios: list[Scenario]
+    rewards: tuple[str, ...]  # by default; rows with any but the first are labelled planner/reward
+    spent: str  # what the budget measures
+    notes: tuple[str, ...]
+    setup: dict[str, Any]
+
+
+def mission_seed(seed: int, mission: int) -> int:
+    return int(np.random.SeedSequence([seed, mission]).generate_state(1)[0] >> 1)
+
+
+def run_campaign(
+    benchmark: Benchmark,
+    planners: Sequence[str] = (),
+    rewards: Sequence[str] = (),
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> dict[str, Any]:
+    """The JSON document. With no planner named, all of the built-in ones fly."""
+    entrants = _entrants(benchmark, planners, rewards)
+    flights = [
+        (label, scenario.name, index, partial(_fly, scenario.name, trial, *entrant))
+        for scenario in benchmark.scenarios
+        for index, trial in enumerate(scenario.trials)
+        for label, entrant in entrants.items()
+    ]
+    missions: dict[str, list[Record]] = {label: [] for label in entrants}
+    for done, record in enumerate(run_jobs([job for *_, job in flights], jobs=jobs, scheduler=scheduler)):
+        label, scenario_name, index, _ = flights[done]
+        missions[label].append({"scenario": scenario_name, "field": index, **record})
+        if on_progress:
+            on_progress(done + 1, len(flights))
+    return {
+        "benchmark": benchmark.name,
+        "setup": benchmark.setup,
+        "notes": list(benchmark.notes),
+        "summary": {scenario.name: _summary(scenario, missions) for scenario in benchmark.scenarios},
+        "published": {
+            scenario.name: {
+                name: {key: interval(values) for key, values in figures.items()}
+                for name, figures in scenario.published.items()
+            }
+            for scenario in benchmark.scenarios
+            if scenario.published
+        },
+        "missions": missions,
+    }
+
+
+def _entrants(
+    benchmark: Benchmark, planners: Sequence[str], rewards: Sequence[str]
+) -> dict[str, tuple[str | PlannerFile, str]]:
+    from overfly.planners.registry import PLANNERS
+
+    rewards = list(dict.fromkeys(rewards or benchmark.rewards))
+    if unknown := [reward for reward in rewards if reward not in REWARDS]:
+        raise InputError(f"there is no reward {unknown[0]!r}; use {' or '.join(REWARDS)}")
+    entrants: dict[str, tuple[str | PlannerFile, str]] = {}
+    for name in planners or PLANNERS:
+        found = find_planner(name)
+        for reward in rewards[:1] if name in ("coverage", "random") else rewards:  # they ignore rewards
+            label = name if reward == rewards[0] else f"{name}/{reward}"
+            entrants[label] = found if isinstance(found, PlannerFile) else name, reward
+    return entrants
+
+
+_warm: set[tuple[str, str | MakePlanner, str]] = set()
+
+
+def _fly(scenario: str, trial: Callable[..., Trial], planner: str | PlannerFile, reward: str) -> Record:
+    name = planner if isinstance(planner, str) else planner.path
+    try:
+        if (scenario, planner, reward) not in _warm:  # loading and compiling are not planning
+            fly(trial(reward=reward), planner, most_steps=3)
+            _warm.add((scenario, planner, reward))
+        return {"reward": reward, **fly(trial(reward=reward), planner)}
+    except OverflyError as error:
+        raise OverflyError(f"{name}: {error}") from None
+    except Exception as error:
+        if isinstance(planner, str):
+            raise
+        raise OverflyError(f"the planner failed in {describe_failure(name, error)}") from error
+
+
+def _summary(scenario: Scenario, missions: dict[str, list[Record]]) -> dict[str, Any]:
+    flown = {label: [r for r in all_ if r["scenario"] == scenario.name] for label, all_ in missions.items()}
+
+    def figures(label: str, less: str | None = None) -> dict[str, Any]:
+        return {
+            m.key: interval(values(label, m.key) - (values(less, m.key) if less else 0))
+            for m in scenario.metrics
+        }
+
+    def values(label: str, key: str) -> Floats:
+        return np.array([record[key] for record in flown[label]])
+
+    spent = np.linspace(0, scenario.budget, CURVE_POINTS)
+    summary = {}
+    for label, records in flown.items():
+        row = summary[label] = {"missions": len(records), **figures(label)}
+        if BASELINE in flown and label != BASELINE:
+            row["minus_greedy"] = figures(label, BASELINE)
+        planner, _, reward = label.rpartition("/")
+        if reward in REWARDS:
+            row["minus_first_reward"] = figures(label, planner)
+        curves = np.array(
+            [np.interp(spent, np.cumsum([0, *r["flight_s"]]), r[scenario.curve.key]) for r in records]
+        )
+        row["curve"] = {"of": scenario.curve.key, "spent": spent.tolist(), **interval(curves)}
+    return summary
+
+
+def interval(values: Floats) -> dict[str, Any]:
+    """The mean over the first axis, and the half-width of its 95% interval (Student's t; None for one)."""
+    from scipy.special import stdtrit
+
+    count = len(values)
+    half = stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / math.sqrt(count) if count > 1 else None
+    return {"mean": values.mean(axis=0).tolist(), "ci95": None if half is None else half.tolist()}

@@ -1,0 +1,145 @@
+"""Thesis chapter 4: a camera at two heights over a 60 m field, mapped by an exact Kalman filter.
+
+The task follows the authors' code rather than the text, so that our figures compare with theirs. What looks
+unintended in that code is marked "Quirk", and is copied here only.
+"""
+
+import math
+from functools import cache, partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from overfly.arrays import Floats
+from overfly.errors import InputError
+from overfly.maps.kalman import KalmanMap, matern32
+from overfly.maps.measure import Measure
+from overfly.maps.view import View
+from overfly.maps.views import Reward, scalar_view
+from overfly.mission.grid import Grid
+from overfly.planners.base import Task
+from overfly.planners.moves import Lattice
+from overfly_tools.bench import fields as generate
+from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, Scenario, mission_seed
+from overfly_tools.bench.trial import Record, Trial, cell_poses
+
+SIDE = 15
+GRID = Grid(0.0, 0.0, 4.0, SIDE, SIDE)
+HEIGHTS_M = (8.0, 14.0)
+START = (2.0, 2.0, 14.0)
+BUDGET_S = 150.0
+THRESHOLD = 0.4
+SPEED_MPS, ACCELERATION_MPS2 = 2.0, 2.0
+MISSIONS = 40
+
+
+def flight_s(start: Floats, end: Floats) -> Floats:
+    """Straight, from rest to rest."""
+    distance_m = np.linalg.norm(np.subtract(end, start), axis=-1)
+    cruising_s = distance_m / SPEED_MPS + SPEED_MPS / ACCELERATION_MPS2
+    reaches_speed = distance_m >= SPEED_MPS**2 / ACCELERATION_MPS2
+    return np.where(reaches_speed, cruising_s, 2 * np.sqrt(distance_m / ACCELERATION_MPS2))
+
+
+@cache
+def lattice() -> Lattice:
+    return Lattice(np.vstack([cell_poses(GRID, height_m) for height_m in HEIGHTS_M]), flight_s)
+
+
+def _footprint(pose: Floats) -> tuple[range, range, int, float]:
+    """Its rows and columns, the side of a block in cells, and the noise."""
+    x_m, y_m, height_m = pose
+    reach = int(2 * height_m * math.tan(math.radians(30)) / GRID.cell_m) // 2
+    row, column = (min(int(metres / GRID.cell_m), SIDE - 1) for metres in (y_m, x_m))
+    rows, columns = (range(max(at - reach, 0), min(at + reach + 1, SIDE)) for at in (row, column))
+    return rows, columns, 2 if height_m > 10 else 1, 0.05 * (1 - math.exp(-0.2 * height_m))
+
+
+def camera(pose: Floats) -> Measure:
+    rows, columns, block, noise = _footprint(pose)
+    blocks = [
+        [SIDE * r + c for r in rows[i : i + block] for c in columns[j : j + block]]
+        for i in range(0, len(rows), block)
+        for j in range(0, len(columns), block)
+    ]
+    cells, weights = np.zeros((len(blocks), block**2), np.int32), np.zeros((len(blocks), block**2))
+    for reading, members in enumerate(blocks):
+        cells[reading, : len(members)] = members
+        # Quirk: a corner block of one cell weighs a half, which biases the mean.
+        weights[reading, : len(members)] = 1 / block**2 if len(members) == block**2 else 1 / block
+    return Measure(cells, weights, np.full(len(blocks), block**3 * noise))
+
+
+class Ch4(Trial):
+    """`truth` is [row, column]; by default a split field is drawn from the seed."""
+
+    def __init__(self, seed: int = 0, truth: Floats | None = None, reward: Reward = "specific") -> None:
+        field_draw, self._noise = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(2))
+        self.truth = generate.split(field_draw, SIDE) if truth is None else truth
+        self.map = KalmanMap(GRID, 0.5, matern32(GRID, 1.82, 3.67))
+        self.lattice, self.start, self.budget = lattice(), np.array(START), BUDGET_S
+        self.task = Task(moves=self.lattice, seed=seed, cost_offset=1.0, early=False)
+        self._reward = reward
+
+    def view(self) -> View:
+        return scalar_view(self.map, THRESHOLD, camera, reward=self._reward)
+
+    def read(self, pose: Floats) -> Floats:
+        rows, columns, block, noise = _footprint(pose)
+        patch = self.truth[np.ix_(rows, columns)]
+        # Quirks: the windows are equal, unlike the filter's blocks; OpenCV takes the width first, so a patch
+        # that is not square is scrambled; and the filter's variance serves as a standard deviation.
+        size = math.ceil(len(rows) / block), math.ceil(len(columns) / block)
+        seen = (cv2.resize(patch, size, interpolation=cv2.INTER_AREA) if block > 1 else patch).ravel()
+        return np.clip(self._noise.normal(seen, noise), 0, 1)
+
+    def look(self, pose: Floats) -> None:
+        self.map.update(camera(pose), self.read(pose))
+
+    def scores(self) -> dict[str, float]:
+        interest = self.truth >= THRESHOLD
+        errors = (self.map.mean - self.truth)[interest]
+        return {"trace": float(self.map.variance[interest].sum()), "rmse": math.sqrt(np.mean(errors**2))}
+
+    def totals(self, record: Record) -> dict[str, float]:
+        """The chapter adds planning time to flight time, and reads the map when the two fill the budget."""
+        elapsed_s = np.cumsum(np.add(record["flight_s"], record["cpu_s"]))
+        looks = int(np.count_nonzero(elapsed_s <= BUDGET_S + 1e-6))
+        return {f"{name}_at_150s_with_cpu": record[name][looks] for name in ("trace", "rmse")}
+
+
+def benchmark(*, missions: int | None = None, seed: int = 0, fields: Path | str | None = None) -> Benchmark:
+    truths = [None] * (missions or MISSIONS) if fields is None else list(_read(Path(fields), missions))
+    metrics = (
+        Metric("final_trace", "trace", 1),
+        Metric("final_rmse", "RMSE", 3),
+        Metric("trace_at_150s_with_cpu", "trace, charged", 1),
+        REPLAN,
+    )
+    trials = [partial(Ch4, mission_seed(seed, index), truth) for index, truth in enumerate(truths)]
+    return Benchmark(
+        "ch4",
+        "Thesis chapter 4",
+        [Scenario("split", trials, metrics, Metric("trace", "trace", 1), BUDGET_S)],
+        rewards=("specific",),
+        spent="seconds of flight",
+        notes=(
+            "Lower is better. The charged trace counts planning time against the 150 s, as flight time is.",
+        ),
+        setup={
+            "seed": seed,
+            "fields": fields and str(fields),
+            "budget_s": BUDGET_S,
+            "altitudes_m": HEIGHTS_M,
+        },
+    )
+
+
+def _read(path: Path, missions: int | None) -> Floats:
+    truths = generate.checked(path, "split", generate.read_arrays(path, "split")["split"], SIDE, missions)
+    if (dull := truths.max(axis=(1, 2)) < THRESHOLD).any():
+        raise InputError(
+            f"{path}: split[{dull.argmax()}] has no cell of {THRESHOLD} or more to score; drop it"
+        )
+    return truths

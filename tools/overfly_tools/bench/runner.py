@@ -1,0 +1,125 @@
+"""Runs a campaign's jobs on this machine's cores, or on a Dask cluster.
+
+A job carries its seed and all of its data, so its result does not depend on where it runs, and a job whose
+worker is lost can simply be run again. This module imports nothing heavy: a child process inherits its
+parent's peak memory, which the survey benchmark measures.
+"""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from overfly.errors import InputError, OverflyError
+
+Result = TypeVar("Result")
+
+CONNECT_S = 5
+
+
+def run_jobs(
+    work: Sequence[Callable[[], Result]],
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    fresh: bool = False,
+) -> Iterator[Result]:
+    """The results in order. With `fresh` each job has a process to itself; else one job at a time needs none."""
+    call: Callable[[Callable[[], Result]], Result] = _in_fresh_process if fresh else _on_one_thread
+    if scheduler is not None:
+        yield from _on_cluster(call, work, scheduler)
+        return
+    jobs = min(jobs or usable_cores(), len(work))
+    if jobs <= 1:
+        yield from map(call, work)
+    elif fresh:
+        with ThreadPoolExecutor(jobs) as threads, _stopping_children():
+            yield from threads.map(call, work)
+    else:
+        with _processes(jobs) as pool, _stopping_children():
+            yield from pool.map(call, work)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _on_one_thread(job: Callable[[], Result]) -> Result:
+    import numpy  # noqa: F401  (only a library that is loaded can be limited)
+
+    with threadpool_limits(1):
+        return job()
+
+
+def _in_fresh_process(job: Callable[[], Result]) -> Result:
+    with _processes(1) as pool:
+        return pool.submit(_on_one_thread, job).result()
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[ProcessPoolExecutor]:
+    """Ctrl-C reaches the whole process group; only the parent acts on it."""
+    ignore = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    try:
+        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), ignore) as pool:
+            yield pool
+    except BrokenProcessPool:
+        raise OverflyError(
+            "a worker process died; if memory ran out, lower --jobs, and in a script, "
+            'put the call under `if __name__ == "__main__":`'
+        ) from None
+
+
+@contextmanager
+def _stopping_children() -> Iterator[None]:
+    """On a failure or Ctrl-C, ends the processes started since, rather than wait for their jobs."""
+    earlier = set(multiprocessing.active_children())
+    try:
+        yield
+    except BaseException:
+        for child in set(multiprocessing.active_children()) - earlier:
+            child.terminate()
+        raise
+
+
+def _on_cluster(
+    call: Callable[[Callable[[], Result]], Result], work: Sequence[Callable[[], Result]], address: str
+) -> Iterator[Result]:
+    try:
+        import distributed
+    except ImportError:
+        raise OverflyError("--scheduler needs the cluster extra: pip install '.[cluster]'") from None
+
+    with _connect(distributed, address) as client:
+        if not client.nthreads():
+            print(f"Waiting for a worker to join {address} ...", file=sys.stderr)
+        try:
+            for future in client.map(call, work, pure=False):
+                yield future.result()
+        except distributed.KilledWorker:
+            raise OverflyError("one job killed every worker that tried it; see the workers' logs") from None
+        except (distributed.CancelledError, distributed.comm.CommClosedError):
+            raise OverflyError(f"lost the scheduler at {address}; restart it, and run again") from None
+        except ModuleNotFoundError as error:
+            raise OverflyError(f"a worker has no module {error.name}; install it on every worker") from None
+
+
+def _connect(distributed: Any, address: str) -> Any:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        return distributed.Client(address, timeout=CONNECT_S, set_as_default=False)
+    except (ValueError, TypeError):
+        raise InputError(f"{address!r} is not a scheduler's address; give tcp://HOST:PORT") from None
+    except OSError:
+        raise OverflyError(
+            f"cannot reach a Dask scheduler at {address}; start one with `dask scheduler`, or check the address"
+        ) from None
