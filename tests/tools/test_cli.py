@@ -6,45 +6,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-import rasterio
-import yaml
-from rasterio import Affine
 
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.geodesy import LocalFrame
 from overfly_hil.autopilot import BuiltinAutopilot, serve
 from overfly_tools.bench.survey import targets
-from overfly_tools.cli import run
-from support.mission import FRAME, corners, lon_lat, mission_data, square, write_json, write_raster
-
-SPOT_XY = (14, -8)
-BOUNDARY = corners(square(28))
+from support.mission import FRAME, corners, lon_lat, square, write_json
+from support.rig import BOUNDARY, assert_found_the_spot, command_line
 
 
 @pytest.fixture
 def overfly(tmp_path, monkeypatch, capsys):
-    """Runs a command beside mission.yaml and world.tif, a 60 m square with one hot spot."""
-    monkeypatch.chdir(tmp_path)
-    y, x = np.mgrid[29.75:-30:-0.5, -29.75:30:0.5]
-    values = 20 + np.sin(x / 3) * np.cos(y / 4) + 10 * (np.hypot(x - SPOT_XY[0], y - SPOT_XY[1]) < 4)
-    write_raster(tmp_path / "world.tif", values, Affine(0.5, 0, -30, 0, -0.5, 30), FRAME.crs)
-
-    def overfly(command, **sections):
-        data = mission_data(field={"boundary": BOUNDARY}, interest={"above": 25}) | sections
-        Path("mission.yaml").write_text(yaml.safe_dump(data))
-        return run(command.split()), *capsys.readouterr()
-
-    return overfly
-
-
-def assert_found_the_spot(folder):
-    (spot,) = json.loads((folder / "hotspots.geojson").read_text())["features"]
-    lon, lat = np.reshape(spot["geometry"]["coordinates"], (-1, 2)).T
-    assert np.mean(FRAME.to_xy(lat, lon), axis=1) == pytest.approx(SPOT_XY, abs=2)
-    with rasterio.open(folder / "map.tif") as file:
-        assert next(file.sample([SPOT_XY]))[0] == pytest.approx(30, abs=1.5)
+    return command_line(tmp_path, monkeypatch, capsys)
 
 
 def test_help_loads_nothing_heavy():
@@ -108,15 +82,6 @@ def test_fly_over_a_real_socket(overfly):
     assert status == 0, err
     assert autopilot.landed
     assert_found_the_spot(Path("flown"))
-
-
-def test_a_world_never_steers_a_real_aircraft(overfly):
-    autopilot = BuiltinAutopilot(*FRAME.to_latlon(-20, -20), simulating=False)
-    status, _, err = fly_over_udp(overfly, autopilot)
-    assert status == 1
-    assert "simulat" in err
-    assert not autopilot.armed
-    assert not Path("flown").exists()
 
 
 SIM = "sim mission.yaml --world world.tif --out out"

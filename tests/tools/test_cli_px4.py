@@ -1,0 +1,54 @@
+"""The command line on real PX4."""
+
+from pathlib import Path
+
+import pytest
+
+from overfly.errors import InputError
+from overfly.flight.recording import Recording
+from overfly.mission.geodesy import LocalFrame
+from overfly_hil.px4 import Px4Sitl, find_px4
+from support.mission import FRAME, corners, square
+from support.rig import HOME_XY, assert_found_the_spot, command_line, summary_of, write_world
+
+pytestmark = pytest.mark.px4
+
+
+@pytest.fixture
+def overfly(tmp_path, monkeypatch, capsys):
+    try:
+        find_px4()
+    except InputError as error:
+        pytest.skip(str(error))
+    return command_line(tmp_path, monkeypatch, capsys)
+
+
+@pytest.mark.parametrize(
+    ("frame", "elevation_m"), [(LocalFrame(-16.5, -68.2), 4100), (LocalFrame(31.5, 35.45), -420)]
+)
+def test_both_autopilots_fly_the_same_survey_alike(overfly, frame, elevation_m):
+    write_world(Path("world.tif"), frame)
+    sections = {"field": {"boundary": corners(square(28), frame)}, "planner": "coverage"}
+    for name in ("px4", "builtin"):
+        command = f"sim mission.yaml --world world.tif --autopilot {name} --elevation {elevation_m}"
+        status, _, err = overfly(f"{command} --out {name}", **sections)
+        assert status == 0, err
+        assert_found_the_spot(Path(name), frame)
+        home = next(Recording(name).records("home"))
+        assert home.fields["alt_amsl_m"] == pytest.approx(elevation_m, abs=3)
+    px4, builtin = summary_of("px4"), summary_of("builtin")
+    assert px4.keys() == builtin.keys()
+    assert px4["simulation"]["t90_s"] == pytest.approx(builtin["simulation"]["t90_s"], rel=0.1)
+
+
+def test_a_running_sitl_passes_the_check_is_flown_and_replays(overfly):
+    with Px4Sitl(*FRAME.to_latlon(*HOME_XY), speed=8) as px4:
+        status, out, err = overfly(f"check mission.yaml --connect {px4.url}")
+        assert status == 0, err
+        assert "PX4 has no fence" in out
+        status, _, err = overfly(f"fly mission.yaml --connect {px4.url} --world world.tif --arm --out flown")
+    assert status == 0, err
+    assert summary_of("flown")["end_reason"] == "survey complete"
+    assert_found_the_spot(Path("flown"))
+    assert overfly("replay flown")[0] == 0
+    assert Path("flown-replay/map.tif").read_bytes() == Path("flown/map.tif").read_bytes()
