@@ -39,11 +39,11 @@ class CellOutlook:
     ) -> None:
         self._grid, self._sight, self._entropy = grid, sight, entropy
         self._geometry = (grid.rows, grid.columns, disk)
-        self._amount, self.worth, self._share = (
+        self.amount, self.worth, self._share = (
             np.ascontiguousarray(layer, np.float32).ravel()
             for layer in (amount, worth, np.empty(0) if share_left is None else share_left)
         )
-        self._scratch = self._amount.copy()
+        self._scratch = self.amount.copy()
         self._taken = np.empty((0, 4))
 
     def gains(self, poses: Floats) -> Floats:
@@ -51,7 +51,7 @@ class CellOutlook:
 
     def along(self, paths: Floats) -> Floats:
         looks = self._looks(paths).reshape(*np.shape(paths)[:2], 4)
-        layers = self._amount, self._scratch, self._share
+        layers = self.amount, self._scratch, self._share
         return _along(*layers, self._geometry, self._taken, looks, self.worth, self._entropy)
 
     def after(self, pose: Floats) -> "CellOutlook":
@@ -60,11 +60,9 @@ class CellOutlook:
         return twin
 
     def footprint(self, pose: Floats) -> tuple[Ints, Floats]:
-        """The flat cells in view, and the share of its uncertainty that the look leaves in each."""
-        layers = self._amount, self._scratch, self._share
+        """The flat cells in view, and the share of its amount that the look leaves in each."""
+        layers = self.amount, self._scratch, self._share
         cells, before, after = _footprint(*layers, self._geometry, self._taken, self._looks(pose)[0])
-        if self._entropy:
-            return cells, np.exp(after - before)
         return cells, np.divide(after, before, out=np.ones(len(cells)), where=before > 0)
 
     def _looks(self, poses: Floats) -> Floats:

@@ -36,8 +36,9 @@ class DenseOutlook:
         """[cell, cell], after the imagined looks. Read-only."""
         return downdated(self._base, self._factor) if len(self._factor) else self._base
 
-    def measure(self, pose: Floats) -> Measure:
-        return self._sensor(pose)
+    def measures(self, poses: Floats) -> tuple[Measure, Ints]:
+        """Measures with a leading axis, and the place on it of each of [pose, 3]."""
+        return self._sensor.stack(np.ascontiguousarray(poses, np.float64))
 
     def gains(self, poses: Floats) -> Floats:
         return self.along(np.reshape(poses, (-1, 1, 3)))[:, 0]
