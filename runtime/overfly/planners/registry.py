@@ -10,7 +10,7 @@ from overfly.planners.greedy import Greedy
 from overfly.planners.lattice_coverage import LatticeCoverage
 from overfly.planners.mcts import Mcts
 from overfly.planners.random import Random
-from overfly.planners.route import Route
+from overfly.planners.route import Route, Walk
 
 
 def _either(
@@ -20,7 +20,7 @@ def _either(
 
 
 PLANNERS: dict[str, Callable[[Task], Planner]] = {
-    "route": _either(Route, Route),
+    "route": _either(Route, Walk),
     "coverage": _either(Coverage, LatticeCoverage),
     "random": Random,
     "greedy": Greedy,
