@@ -7,17 +7,20 @@ campaign runs the same version even if the file is edited meanwhile.
 import hashlib
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from overfly.errors import InputError
+from overfly.errors import InputError, OverflyError
 
 if TYPE_CHECKING:
-    from overfly.planners.base import Planner
+    from overfly.arrays import Floats
+    from overfly.maps.view import View
+    from overfly.planners.base import Planner, Situation
 
 MakePlanner = Callable[[Any], "Planner"]  # from a Task; in flight the task is a Survey
 
@@ -28,16 +31,28 @@ class PlannerFile:
     source: bytes
 
     def __call__(self, task: Any) -> "Planner":
-        return _planner_class(self)(task)
+        return _Traced(self, task)
 
 
-def is_file(name: str) -> bool:
-    return name.lower().endswith(".py")
+class _Traced:
+    """A user's planner, whose failures name the line of their file."""
+
+    def __init__(self, file: PlannerFile, task: Any) -> None:
+        self._path, make = file.path, _planner_class(file)
+        with _blaming(self._path, OverflyError):
+            self._planner = make(task)
+
+    def plan(self, view: "View", situation: "Situation") -> "Floats":
+        with _blaming(self._path, OverflyError):
+            return self._planner.plan(view, situation)
 
 
-def find_planner(name: str) -> MakePlanner:
-    """A built-in planner, or the one class with a `plan` method in the Python file `name`."""
-    if is_file(name):
+def find_planner(name: str, *, files: bool = True) -> MakePlanner:
+    """A built-in planner, or the one class with a `plan` method in the Python file `name`.
+
+    A name from a mission file or a recording is looked up without `files`: data never runs code.
+    """
+    if files and name.lower().endswith(".py"):
         try:
             file = PlannerFile(name, Path(name).read_bytes())
         except OSError as error:
@@ -49,7 +64,8 @@ def find_planner(name: str) -> MakePlanner:
 
     if name not in PLANNERS:
         raise InputError(
-            f"there is no planner {name!r} in this version; use {', '.join(PLANNERS)} or a .py file"
+            f"there is no planner {name!r} in this version; use {', '.join(PLANNERS)}, "
+            "or give a .py file with --planner"
         )
     return PLANNERS[name]
 
@@ -59,10 +75,8 @@ def _planner_class(file: PlannerFile) -> MakePlanner:
     module = ModuleType(f"overfly_planner_{hashlib.sha256(file.source).hexdigest()[:12]}")
     module.__file__ = file.path
     sys.modules[module.__name__] = module  # dataclasses look their module up
-    try:
+    with _blaming(file.path, InputError):
         exec(compile(file.source, file.path, "exec"), module.__dict__)
-    except Exception as error:
-        raise InputError(f"cannot load the planner {describe_failure(file.path, error)}") from None
     found = {
         value
         for name, value in vars(module).items()
@@ -79,7 +93,12 @@ def _planner_class(file: PlannerFile) -> MakePlanner:
     return found.pop()
 
 
-def describe_failure(path: str, error: Exception) -> str:
-    """The error, with the last line of the file `path` that it passed through."""
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-    return f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"
+@contextmanager
+def _blaming(path: str, failure: type[OverflyError]) -> Iterator[None]:
+    """Turns any error into one line, with the last line of the file `path` that it passed through."""
+    try:
+        yield
+    except Exception as error:
+        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == path]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        raise failure(f"{where}: {type(error).__name__}: {error}") from error

@@ -22,6 +22,7 @@ from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
 from overfly.sensing.observation import Observation
+from overfly_tools.plugin import find_planner
 
 CUT_OFF = "the recording was cut off"
 
@@ -36,8 +37,11 @@ class Replay:
     cut_off: bool  # the flight never wrote its result
 
 
-def replay(folder: Path | str, out: Path | str | None = None) -> Replay:
-    """`out` must be new. By default it lies beside `folder`, with "-replay" after its name."""
+def replay(folder: Path | str, out: Path | str | None = None, planner: str | None = None) -> Replay:
+    """`out` must be new. By default it lies beside `folder`, with "-replay" after its name.
+
+    `planner` is the .py file, if one flew.
+    """
     recording = Recording(folder)
     original = recording.folder.resolve()
     out = Path(out or f"{original}-replay")
@@ -45,7 +49,8 @@ def replay(folder: Path | str, out: Path | str | None = None) -> Replay:
     if out.resolve().is_relative_to(original / IMAGES):
         raise InputError(f"{out} is among the flight's images: choose another folder with --out")
 
-    surveyor = Surveyor(recording.mission, recording.site, seed=recording.seed)
+    make = find_planner(planner or recording.mission.planner, files=planner is not None)
+    surveyor = Surveyor(recording.mission, recording.site, seed=recording.seed, planner=make)
     frames, identical = _run(recording, surveyor)
     result = _result(recording)
     with disk_errors(out):

@@ -11,7 +11,8 @@ import shapely
 
 from overfly.arrays import Floats
 from overfly.maps.gaussian import GaussianMap
-from overfly.maps.interest import HotSpots
+from overfly.maps.interest import HotSpots, Objective
+from overfly.maps.points import PointMap, PointSpots
 from overfly.maps.pooling import pool
 from overfly.maps.survey_view import survey_view
 from overfly.maps.view import View
@@ -25,7 +26,7 @@ from overfly.planners.registry import PLANNERS
 from overfly.sensing.camera import Camera, Pose
 from overfly.sensing.footprint import mark_inspected
 from overfly.sensing.observation import Observation
-from overfly.sensing.projection import project
+from overfly.sensing.projection import place_reading, project
 
 
 class Surveyor:
@@ -40,25 +41,32 @@ class Surveyor:
         self.mission, self.site, self._seed = mission, site, seed
         self._make_planner = planner or PLANNERS[mission.planner]
         self._planner: Planner | None = None
-        sensor = mission.sensor
-        self.camera = Camera(*sensor.pixels, sensor.fov_deg, gimbal=sensor.mount != "fixed")
+        self.camera = Camera.of(mission)
         self.motion = Motion(float(mission.flight.speed_mps))
-        self._map = GaussianMap(site.grid, site.inside, self.camera.focal_px)
-        self._interest = HotSpots(mission.interest, self._map)
+        low_m, high_m = mission.flight.altitude_m
+        self._map: GaussianMap | PointMap
+        self._interest: Objective
+        if mission.sensor.kind == "point":
+            self._map = PointMap(site.grid, site.inside, self.camera, low_m)
+            self._interest, self._place = PointSpots(mission.interest, self._map), place_reading
+            self._band_m = (low_m, low_m)  # from higher up it would see no more
+        else:
+            self._map = GaussianMap(site.grid, site.inside, self.camera.focal_px)
+            self._interest, self._place = HotSpots(mission.interest, self._map), project
+            self._band_m = (low_m, high_m)
         self.sign = self._interest.sign
         self.seen_from_m = self._map.seen_from_m
         self.inspected_s = np.full(site.grid.shape, np.inf)
 
     def task(self, airspace: Airspace) -> Survey:
-        band_m = self.mission.flight.altitude_m
-        return Survey.of(self.site.field, airspace, self.camera, self.motion, band_m, self._seed)
+        return Survey.of(self.site.field, airspace, self.camera, self.motion, self._band_m, self._seed)
 
     def begin(self, airspace: Airspace) -> None:
         """Start planning afresh within `airspace`. The map is kept."""
         self._planner = self._make_planner(self.task(airspace))
 
     def observe(self, image: Floats, aircraft: Pose, time_s: float) -> Observation | None:
-        return project(image, self.camera, self.camera.pose(aircraft), self.site.grid, time_s)
+        return self._place(image, self.camera, self.camera.pose(aircraft), self.site.grid, time_s)
 
     def fuse(self, look: Observation) -> None:
         self._map.fuse(look)
@@ -98,7 +106,9 @@ class Surveyor:
         field = shapely.box(0, 0, side_m, side_m)
         grid = Grid.covering(field.bounds, side_m / 30)
         site = Site(self.site.frame, field, field, shapely.Polygon(), grid, np.ones(grid.shape, bool), None)
-        rehearsal = Surveyor(self.mission, site)
+        rehearsal = Surveyor(
+            self.mission, site, planner=PLANNERS.get(self.mission.planner, self._make_planner)
+        )
         rehearsal.begin(Airspace(site, (side_m / 2, side_m / 2)))
         pose = Pose(side_m / 2, side_m / 2, low_m)
         image = np.random.default_rng(0).random((self.camera.height_px, self.camera.width_px), np.float32)

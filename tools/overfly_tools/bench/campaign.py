@@ -8,18 +8,22 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from overfly.arrays import Floats
-from overfly.errors import InputError, OverflyError
+from overfly.errors import InputError
 from overfly_tools.bench.runner import run_jobs
 from overfly_tools.bench.trial import Record, Trial, fly
-from overfly_tools.plugin import MakePlanner, PlannerFile, describe_failure, find_planner
+from overfly_tools.plugin import MakePlanner, PlannerFile, find_planner
 
+BENCHMARKS = ("ch4", "ch5", "catnipp")
 BASELINE = "greedy"
 REWARDS = ("agnostic", "specific")
+NOT_ADAPTIVE = ("coverage", "random")  # flown with the first reward only
 CURVE_POINTS = 51
 
 
@@ -57,13 +61,21 @@ class Benchmark:
     setup: dict[str, Any]
 
 
+def define(name: str, *, missions: int | None = None, seed: int = 0, **options: Any) -> Benchmark:
+    if name not in BENCHMARKS:
+        raise InputError(f"there is no benchmark {name!r}; use {', '.join(BENCHMARKS)}")
+    if seed < 0 or (missions is not None and missions < 1):
+        raise InputError("missions must be 1 or more, and the seed 0 or more")
+    return import_module(f"{__package__}.{name}").benchmark(missions=missions, seed=seed, **options)
+
+
 def mission_seed(seed: int, mission: int) -> int:
     return int(np.random.SeedSequence([seed, mission]).generate_state(1)[0] >> 1)
 
 
 def run_campaign(
     benchmark: Benchmark,
-    planners: Sequence[str] = (),
+    planners: Sequence[str | Path] = (),
     rewards: Sequence[str] = (),
     *,
     jobs: int | None = None,
@@ -71,7 +83,8 @@ def run_campaign(
     on_progress: Callable[[int, int], None] | None = None,
 ) -> dict[str, Any]:
     """The JSON document. With no planner named, all of the built-in ones fly."""
-    entrants = _entrants(benchmark, planners, rewards)
+    rewards = list(dict.fromkeys(rewards or benchmark.rewards))
+    entrants = _entrants([str(planner) for planner in planners], rewards)
     flights = [
         (label, scenario.name, index, partial(_fly, scenario.name, trial, *entrant))
         for scenario in benchmark.scenarios
@@ -87,6 +100,7 @@ def run_campaign(
     return {
         "benchmark": benchmark.name,
         "setup": benchmark.setup,
+        "rewards": rewards,
         "notes": list(benchmark.notes),
         "summary": {scenario.name: _summary(scenario, missions) for scenario in benchmark.scenarios},
         "published": {
@@ -101,18 +115,15 @@ def run_campaign(
     }
 
 
-def _entrants(
-    benchmark: Benchmark, planners: Sequence[str], rewards: Sequence[str]
-) -> dict[str, tuple[str | PlannerFile, str]]:
+def _entrants(planners: list[str], rewards: list[str]) -> dict[str, tuple[str | PlannerFile, str]]:
     from overfly.planners.registry import PLANNERS
 
-    rewards = list(dict.fromkeys(rewards or benchmark.rewards))
     if unknown := [reward for reward in rewards if reward not in REWARDS]:
         raise InputError(f"there is no reward {unknown[0]!r}; use {' or '.join(REWARDS)}")
     entrants: dict[str, tuple[str | PlannerFile, str]] = {}
     for name in planners or PLANNERS:
         found = find_planner(name)
-        for reward in rewards[:1] if name in ("coverage", "random") else rewards:  # they ignore rewards
+        for reward in rewards[:1] if name in NOT_ADAPTIVE else rewards:
             label = name if reward == rewards[0] else f"{name}/{reward}"
             entrants[label] = found if isinstance(found, PlannerFile) else name, reward
     return entrants
@@ -122,18 +133,10 @@ _warm: set[tuple[str, str | MakePlanner, str]] = set()
 
 
 def _fly(scenario: str, trial: Callable[..., Trial], planner: str | PlannerFile, reward: str) -> Record:
-    name = planner if isinstance(planner, str) else planner.path
-    try:
-        if (scenario, planner, reward) not in _warm:  # loading and compiling are not planning
-            fly(trial(reward=reward), planner, most_steps=3)
-            _warm.add((scenario, planner, reward))
-        return {"reward": reward, **fly(trial(reward=reward), planner)}
-    except OverflyError as error:
-        raise OverflyError(f"{name}: {error}") from None
-    except Exception as error:
-        if isinstance(planner, str):
-            raise
-        raise OverflyError(f"the planner failed in {describe_failure(name, error)}") from error
+    if (scenario, planner, reward) not in _warm:  # loading and compiling are not planning
+        fly(trial(reward=reward), planner, most_steps=3)
+        _warm.add((scenario, planner, reward))
+    return {"reward": reward, **fly(trial(reward=reward), planner)}
 
 
 def _summary(scenario: Scenario, missions: dict[str, list[Record]]) -> dict[str, Any]:
@@ -164,10 +167,15 @@ def _summary(scenario: Scenario, missions: dict[str, list[Record]]) -> dict[str,
     return summary
 
 
+def _student_t(degrees: int) -> float:
+    """Its 97.5% point. Put t = √degrees · tan(angle), and the density is cos(angle)^(degrees − 1)."""
+    angles = np.linspace(0, math.pi / 2, 20_001)
+    mass = np.cumsum(np.cos((angles[1:] + angles[:-1]) / 2) ** (degrees - 1))
+    return math.sqrt(degrees) * math.tan(np.interp(0.95 * mass[-1], mass, angles[1:]))
+
+
 def interval(values: Floats) -> dict[str, Any]:
     """The mean over the first axis, and the half-width of its 95% interval (Student's t; None for one)."""
-    from scipy.special import stdtrit
-
     count = len(values)
-    half = stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / math.sqrt(count) if count > 1 else None
+    half = _student_t(count - 1) * values.std(axis=0, ddof=1) / math.sqrt(count) if count > 1 else None
     return {"mean": values.mean(axis=0).tolist(), "ci95": None if half is None else half.tolist()}

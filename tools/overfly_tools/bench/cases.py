@@ -48,7 +48,7 @@ def list_cases(rasters: list[Path]) -> list[tuple[Source, int]]:
     """Refuses a bad raster now, rather than minutes into the run."""
     for raster in rasters:
         site_for(standard_mission(PERCENTS[0]), standard_world(raster))
-    sources: list[Source] = [*(rasters or STYLES)]
+    sources: list[Source] = [raster.absolute() for raster in rasters] or [*STYLES]
     return [(source, percent) for source in sources for percent in PERCENTS]
 
 

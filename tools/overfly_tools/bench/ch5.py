@@ -1,6 +1,6 @@
 """Thesis chapter 5: a hundred seconds of steps between neighbouring cells, on two kinds of map.
 
-The chapter gives no grid, step, noise or footprint. Those here were fitted so that `greedy` comes near its
+The chapter gives no grid, step, noise or footprint. Those here bring `greedy` and `coverage` near its
 Table 5.3; docs/paper-benchmarks.md has the comparison.
 """
 
@@ -25,18 +25,17 @@ from overfly_tools.bench.campaign import REPLAN, REWARDS, Benchmark, Metric, Sce
 from overfly_tools.bench.trial import Record, Trial, cell_poses
 from overfly_tools.bench.worlds import Labels, label_field, raster_field
 
-SIDE = 25
+SIDE = 20
 GRID = Grid(0.0, 0.0, 1 / SIDE, SIDE, SIDE)
 BUDGET_S = 100.0
 THRESHOLD, LENGTH = 0.4, 0.35
 THRESHOLDS, LENGTHS = (0.0, 0.8), (0.15, 0.55)
 SLOPES = (2.0, 3.0)
-NOISE = 0.05
-IMAGE_CELLS = 5
+NOISE = 0.1  # standard deviation
+IMAGE_CELLS = 3
 HEIGHT = IMAGE_CELLS * GRID.cell_m / 2 / math.tan(math.radians(ClassCamera.fov_deg / 2))
-ACCURACY = 0.8
+ACCURACY = 0.8  # of each cell of an image
 THESIS_POINTS = 64 * 64  # a ratio of log traces depends on how many points are summed
-STEP = 1.0
 MISSIONS = 10
 
 
@@ -48,7 +47,7 @@ def _step_s(start: Floats, end: Floats) -> Floats:
 def lattice() -> Lattice:
     poses = cell_poses(GRID, HEIGHT)
     cost_s = _step_s(poses[:, None], poses[None])
-    return Lattice(poses, _step_s, (cost_s > 0) & (cost_s <= STEP))
+    return Lattice(poses, _step_s, cost_s == 1)
 
 
 class _Ch5(Trial):

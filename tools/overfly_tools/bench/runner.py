@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -25,6 +26,8 @@ Result = TypeVar("Result")
 
 CONNECT_S = 5
 
+_one_at_a_time = threading.Lock()  # a Dask worker's threads would share caches and the clock of CPU time
+
 
 def run_jobs(
     work: Sequence[Callable[[], Result]],
@@ -36,17 +39,21 @@ def run_jobs(
     """The results in order. With `fresh` each job has a process to itself; else one job at a time needs none."""
     call: Callable[[Callable[[], Result]], Result] = _in_fresh_process if fresh else _on_one_thread
     if scheduler is not None:
+        if jobs:
+            raise InputError("--jobs counts this machine's cores; leave it out with --scheduler")
         yield from _on_cluster(call, work, scheduler)
         return
-    jobs = min(jobs or usable_cores(), len(work))
-    if jobs <= 1:
-        yield from map(call, work)
-    elif fresh:
+    jobs = max(1, min(jobs or usable_cores(), len(work)))
+    if fresh:
         with ThreadPoolExecutor(jobs) as threads, _stopping_children():
             yield from threads.map(call, work)
+    elif jobs == 1:
+        yield from map(call, work)
     else:
         with _processes(jobs) as pool, _stopping_children():
-            yield from pool.map(call, work)
+            # Not `map`, which cancels: before Python 3.12, ending a pool with cancelled jobs prints a traceback.
+            for future in [pool.submit(call, job) for job in work]:
+                yield future.result()
 
 
 def usable_cores() -> int:
@@ -56,11 +63,12 @@ def usable_cores() -> int:
 def _on_one_thread(job: Callable[[], Result]) -> Result:
     import numpy  # noqa: F401  (only a library that is loaded can be limited)
 
-    with threadpool_limits(1):
+    with _one_at_a_time, threadpool_limits(1):
         return job()
 
 
 def _in_fresh_process(job: Callable[[], Result]) -> Result:
+    multiprocessing.current_process().daemon = False  # as a Dask worker is, and a daemon may have no children
     with _processes(1) as pool:
         return pool.submit(_on_one_thread, job).result()
 
@@ -100,7 +108,7 @@ def _on_cluster(
         raise OverflyError("--scheduler needs the cluster extra: pip install '.[cluster]'") from None
 
     with _connect(distributed, address) as client:
-        if not client.nthreads():
+        if work and not client.nthreads():
             print(f"Waiting for a worker to join {address} ...", file=sys.stderr)
         try:
             for future in client.map(call, work, pure=False):

@@ -1,10 +1,6 @@
 """`overfly bench survey`: the headline figure in the standard set-up, and every other target of a survey."""
 
-import json
 import math
-import multiprocessing
-import os
-import signal
 import statistics
 import sys
 from collections.abc import Callable
@@ -12,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from overfly.errors import InputError
+from overfly_tools.bench.files import require_writable, write_json
+from overfly_tools.bench.runner import run_jobs
 
 COLUMNS = {  # key: (heading, format)
     "highest_percent": ("top %", "d"),
@@ -29,32 +26,34 @@ COLUMNS = {  # key: (heading, format)
 NAME_WIDTH = 28
 
 
-def _measure(name: str, *arguments: Any, **options: Any) -> Any:
+def _measure(name: str, *arguments: Any) -> Any:
     """Imported in the worker only: a child inherits its parent's peak memory, so the parent stays small."""
     from overfly_tools.bench import cases
 
-    return getattr(cases, name)(*arguments, **options)
+    return getattr(cases, name)(*arguments)
 
 
-def bench_survey(rasters: list[Path], json_path: Path | None, jobs: int, seed: int) -> None:
-    if json_path and (json_path.is_dir() or not os.access(json_path.absolute().parent, os.W_OK)):
-        raise InputError(f"cannot write {json_path}; give --json a file in a folder that exists")
-    if json_path and json_path.exists() and json_path.suffix.lower() != ".json":
-        raise InputError(f"--json would overwrite {json_path}; give it a .json file")
-    spawn = multiprocessing.get_context("spawn")
-    with spawn.Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN), maxtasksperchild=1) as pool:
-        cases = pool.apply(_measure, ("list_cases", rasters))
-        print(f"Warming up and timing the demo, then flying {len(cases)} cases ...", file=sys.stderr)
-        pool.apply(_measure, ("demo_s",))  # compiles whatever is not yet in the cache
-        demo_s, fuse_ms = pool.apply(_measure, ("demo_s",)), pool.apply(_measure, ("fuse_ms",))
-        print(_line("world", [heading for heading, _ in COLUMNS.values()]))
-        rows = []
-        for row in pool.imap(partial(_measure, "fly_case", seed=seed), cases):
-            rows.append(row)
-            cells = [
-                "-" if row[key] is None else format(row[key], form) for key, (_, form) in COLUMNS.items()
-            ]
-            print(_line(row["world"], cells), flush=True)
+def _measure_here(name: str, *arguments: Any) -> Any:
+    (result,) = run_jobs([partial(_measure, name, *arguments)], fresh=True)
+    return result
+
+
+def bench_survey(
+    rasters: list[Path], json_path: Path | None, seed: int, jobs: int | None, scheduler: str | None
+) -> None:
+    require_writable(json_path, "--json", ".json")
+    run = partial(run_jobs, jobs=jobs, scheduler=scheduler, fresh=True)
+    cases = _measure_here("list_cases", rasters)
+    list(run([]))  # finds a bad scheduler now, not after the demo
+    print(f"Warming up and timing the demo, then flying {len(cases)} cases ...", file=sys.stderr)
+    _measure_here("demo_s")  # compiles whatever is not yet in the cache
+    demo_s, fuse_ms = _measure_here("demo_s"), _measure_here("fuse_ms")
+    print(_line("world", [heading for heading, _ in COLUMNS.values()]))
+    rows = []
+    for row in run([partial(_measure, "fly_case", case, seed) for case in cases]):
+        rows.append(row)
+        cells = ["-" if row[key] is None else format(row[key], form) for key, (_, form) in COLUMNS.items()]
+        print(_line(row["world"], cells), flush=True)
 
     results = targets(rows, fuse_ms, demo_s)
     print(f"\n{'figure':<44}{'measured':>9}  {'target':<15}")
@@ -64,8 +63,7 @@ def bench_survey(rasters: list[Path], json_path: Path | None, jobs: int, seed: i
             f"{result['name']:<44}{measured:>9}  {result['target']:<15}{'met' if result['met'] else 'MISSED'}"
         )
     if json_path:
-        document = {"seed": seed, "cases": rows, "targets": results}
-        json_path.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+        write_json(json_path, {"seed": seed, "cases": rows, "targets": results}, indent=1)
 
 
 def _line(name: str, cells: list[str]) -> str:

@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from overfly_tools.cli import bench
+from overfly_tools.cli.faults import faults
+
 app = typer.Typer(
     help="Adaptive drone surveys: map a field in flight, and go down only where it pays.",
     add_completion=False,
@@ -13,10 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-bench = typer.Typer(help="Measure overfly against its targets.", rich_markup_mode=None)
-app.add_typer(bench, name="bench")
+app.add_typer(bench.app, name="bench")
 hil = typer.Typer(help="Test against a simulated aircraft, and under faults.", rich_markup_mode=None)
 app.add_typer(hil, name="hil")
+hil.command()(faults)
 
 MissionFile = Annotated[Path, Argument(metavar="MISSION", help="The mission file.")]
 Out = Annotated[
@@ -86,7 +89,9 @@ def sim(
     mission: MissionFile,
     world: Annotated[Path, Option(metavar="RASTER", help="The GeoTIFF that the camera looks at.")],
     out: Out = None,
-    planner: Annotated[str | None, Option(metavar="NAME", help="Instead of the mission's planner.")] = None,
+    planner: Annotated[
+        str | None, Option(metavar="NAME", help="A name or a .py file, instead of the mission's.")
+    ] = None,
     budget: Annotated[float | None, Option(metavar="S", help="Instead of flight.budget_s.")] = None,
     seed: Seed = 0,
     autopilot: Annotated[str, Option(metavar="NAME", help="builtin, or px4 for your PX4 SITL.")] = "builtin",
@@ -127,11 +132,12 @@ def fly(
 def replay(
     flight: Annotated[Path, Argument(metavar="FLIGHT", help="A flight folder, also one that was cut off.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, FLIGHT-replay.")] = None,
+    planner: Annotated[str | None, Option(metavar="FILE.py", help="The file whose planner flew.")] = None,
 ) -> None:
     """Rebuild a flight's map and decisions from its recording."""
     from overfly_tools.cli import flying
 
-    flying.replay(flight, out)
+    flying.replay(flight, out, planner)
 
 
 @app.command()
@@ -148,19 +154,3 @@ def hil_bench(connect: Annotated[str, CONNECT], out: Out = None) -> None:
     from overfly_tools.cli import flying
 
     flying.hil_bench(connect, out)
-
-
-@bench.command()
-def survey(
-    rasters: Annotated[
-        list[Path] | None,
-        Argument(metavar="[RASTER]...", help="By default, a generated field of each style."),
-    ] = None,
-    json: Annotated[Path | None, Option(metavar="FILE", help="Also write every figure here.")] = None,
-    jobs: Annotated[int, Option(metavar="N", min=1, help="Cases to fly at once, on one core each.")] = 1,
-    seed: Seed = 0,
-) -> None:
-    """Race a lawnmower in the standard set-up."""
-    from overfly_tools.bench.survey import bench_survey
-
-    bench_survey(rasters or [], json, jobs, seed)

@@ -27,6 +27,7 @@ from overfly_hil.simulation import simulate
 from overfly_hil.world import World
 from overfly_tools.cli.planning import read_mission, unset_for_real_flight
 from overfly_tools.cli.terminal import announcing_compilation, flight_progress, print_result
+from overfly_tools.plugin import find_planner
 from overfly_tools.replay import replay as replay_flight
 from overfly_tools.report import build_report
 
@@ -115,9 +116,9 @@ def hil_bench(url: str, out: Path | None) -> None:
     print("The bench passed.")
 
 
-def replay(flight: Path, out: Path | None) -> None:
+def replay(flight: Path, out: Path | None, planner: str | None) -> None:
     with announcing_compilation():
-        again = replay_flight(flight, out)
+        again = replay_flight(flight, out, planner)
     print(
         f"Replayed {again.frames} frames; {again.identical_plans} of {again.plans} plans came out the same."
     )
@@ -147,7 +148,10 @@ def _simulate(
     resume: Path | None = None,
 ) -> Path | None:
     with flight_progress(mission.flight.budget_s) as audience:
-        summary = simulate(mission, world, folder, seed=seed, rig=rig, resume=resume, audience=audience)
+        planner = find_planner(mission.planner)
+        summary = simulate(
+            mission, world, folder, seed=seed, planner=planner, rig=rig, resume=resume, audience=audience
+        )
     return _conclude(folder, summary)
 
 

@@ -12,6 +12,7 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.boundary import read_outlines
 from overfly.mission.site import build_site
 from overfly.mission.spec import Mission, load_mission, parse_mission
+from overfly_tools.plugin import find_planner
 
 
 def read_mission(path: Path, planner: str | None = None, budget_s: float | None = None) -> Mission:
@@ -22,13 +23,7 @@ def read_mission(path: Path, planner: str | None = None, budget_s: float | None 
     if budget_s is not None:
         data["flight"]["budget_s"] = budget_s
     mission = parse_mission(data, "--budget")
-
-    from overfly.planners.registry import PLANNERS
-
-    if mission.planner not in PLANNERS:
-        raise InputError(
-            f"there is no planner {mission.planner!r} in this version; use {' or '.join(PLANNERS)}"
-        )
+    find_planner(mission.planner, files=planner is not None)
     return mission
 
 

@@ -1,0 +1,167 @@
+"""The `bench` commands. Each imports its work when it runs, so that help is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from overfly.errors import InputError
+from overfly_tools.bench.files import require_writable, write_json
+
+app = typer.Typer(help="Measure overfly against its targets, and against the papers.", rich_markup_mode=None)
+
+Planners = Annotated[
+    list[str] | None,
+    Option("--planner", metavar="NAME", help="A name or a .py file; may be repeated. By default, all."),
+]
+Rewards = Annotated[
+    list[str] | None, Option("--reward", metavar="NAME", help="agnostic or specific; may be repeated.")
+]
+Missions = Annotated[
+    int | None, Option(metavar="N", min=1, max=10_000, help="How many each planner flies in each scenario.")
+]
+Seed = Annotated[
+    int, Option(metavar="N", min=0, max=2**31 - 1, help="The same seed gives the same missions.")
+]
+Json = Annotated[Path | None, Option(metavar="FILE", help="Also write every figure here.")]
+Curves = Annotated[Path | None, Option(metavar="FILE.svg", help="Draw uncertainty against budget here.")]
+Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Cores to use. By default, all.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")]
+
+
+@app.command()
+def survey(
+    rasters: Annotated[
+        list[Path] | None,
+        Argument(metavar="[RASTER]...", help="By default, a generated field of each style."),
+    ] = None,
+    json: Json = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Race a lawnmower in the standard set-up."""
+    from overfly_tools.bench.survey import bench_survey
+
+    bench_survey(rasters or [], json, seed, jobs, scheduler)
+
+
+@app.command()
+def ch4(
+    fields: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="Fly its `split` array, not generated fields.")
+    ] = None,
+    planners: Planners = None,
+    rewards: Rewards = None,
+    missions: Missions = None,
+    seed: Seed = 0,
+    json: Json = None,
+    curves: Curves = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Thesis chapter 4: a camera at two heights."""
+    _campaign(
+        "ch4", planners, rewards, json, curves, jobs, scheduler, missions=missions, seed=seed, fields=fields
+    )
+
+
+@app.command()
+def ch5(
+    scenarios: Annotated[
+        list[str] | None,
+        Option(
+            "--scenario",
+            metavar="NAME",
+            help="Such as continuous-static or discrete-varying; may be repeated.",
+        ),
+    ] = None,
+    worlds: Annotated[
+        list[Path] | None,
+        Option("--world", metavar="PATH", help="Real data: a GeoTIFF or a label folder; may be repeated."),
+    ] = None,
+    interesting: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="Of a label folder; may be repeated. By default, its last class."),
+    ] = None,
+    planners: Planners = None,
+    rewards: Rewards = None,
+    missions: Missions = None,
+    seed: Seed = 0,
+    json: Json = None,
+    curves: Curves = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Thesis chapter 5: continuous and discrete maps."""
+    chosen = {"scenarios": scenarios or (), "worlds": worlds or (), "interesting": interesting or ()}
+    _campaign("ch5", planners, rewards, json, curves, jobs, scheduler, missions=missions, seed=seed, **chosen)
+
+
+@app.command()
+def catnipp(
+    fields: Annotated[
+        Path | None,
+        Option(metavar="FILE.npz", help="Fly its `fields` array, and show its published results."),
+    ] = None,
+    budgets: Annotated[
+        list[float] | None,
+        Option("--budget", metavar="LENGTH", help="May be repeated. By default, 6, 8, 10 and 12."),
+    ] = None,
+    planners: Planners = None,
+    rewards: Rewards = None,
+    missions: Missions = None,
+    seed: Seed = 0,
+    json: Json = None,
+    curves: Curves = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """CAtNIPP's benchmark: corner to corner on a budget."""
+    chosen = {"fields": fields, "budgets": budgets or ()}
+    _campaign(
+        "catnipp", planners, rewards, json, curves, jobs, scheduler, missions=missions, seed=seed, **chosen
+    )
+
+
+def _campaign(
+    name: str,
+    planners: list[str] | None,
+    rewards: list[str] | None,
+    json: Path | None,
+    curves: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    **options: Any,
+) -> None:
+    require_writable(json, "--json", ".json")
+    require_writable(curves, "--curves", ".svg")
+    if curves and curves.suffix.lower() != ".svg":
+        raise InputError(f"--curves draws an SVG picture; name it {curves.with_suffix('.svg')}")
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from overfly_tools.bench import show
+    from overfly_tools.bench.campaign import define, run_campaign
+
+    benchmark = define(name, **options)
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), refresh_per_second=1
+    ) as bar:
+        task = bar.add_task("flying", total=None)
+        results = run_campaign(
+            benchmark,
+            planners or (),
+            rewards or (),
+            jobs=jobs,
+            scheduler=scheduler,
+            on_progress=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    if json:
+        write_json(json, results)
+    if curves:
+        curves.write_text(show.curves_svg(benchmark, results), encoding="utf-8")
+    print(show.table(benchmark, results))
