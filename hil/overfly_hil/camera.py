@@ -12,12 +12,14 @@ import cv2
 import numpy as np
 
 from overfly.arrays import Floats
+from overfly.mission.spec import Mission
 from overfly.sensing.camera import Camera, Frame, Pose
 from overfly_hil.world import World
 
 BORDER_PX = 64
 NOISE_STARTS = 2**18  # each frame's noise is a slice of one bank, from a random start
 LOWEST_M = 0.1  # a lens on the ground has no projection
+SPOT_PX, NARROW_DEG = 15, 2.0  # a point sensor's spot, and its width unless one is given
 BILINEAR_PX2 = 1 / 6  # the variance of the blur that interpolation adds
 
 
@@ -136,6 +138,23 @@ class SimulatedCamera:
             if left_px2 >= 0:
                 return level, min(left_px2, 1.5)
         return 0, 0.0
+
+
+class SimulatedProbe(SimulatedCamera):
+    """A point sensor: the mean of the disk that fits in its camera's frame, with one pixel's noise."""
+
+    def render(self, pose: Pose) -> Floats:
+        image = super().render(pose)
+        offsets = np.arange(len(image)) - (len(image) - 1) / 2
+        spot = np.hypot(offsets, offsets[:, None]) <= len(image) / 2
+        return np.full((1, 1), image[spot].mean(), np.float32)
+
+
+def sensor_for(mission: Mission) -> tuple[type[SimulatedCamera], Camera]:
+    """What simulates the mission's sensor, and the camera that it renders with."""
+    if mission.sensor.kind == "point":
+        return SimulatedProbe, Camera(SPOT_PX, SPOT_PX, mission.sensor.fov_deg or NARROW_DEG)
+    return SimulatedCamera, Camera.of(mission)
 
 
 def _median_and_spread(world: World) -> tuple[float, float]:

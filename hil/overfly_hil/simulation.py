@@ -20,7 +20,7 @@ from overfly.mission.spec import Mission
 from overfly.planners.base import Planner, Survey
 from overfly.sensing.camera import Pose
 from overfly_hil import rigs, score
-from overfly_hil.camera import USUAL, Imperfections, SimulatedCamera
+from overfly_hil.camera import USUAL, Imperfections, sensor_for
 from overfly_hil.exposures import Exposures, exposures_of
 from overfly_hil.reference import mow, true_pose
 from overfly_hil.world import World, site_for
@@ -58,9 +58,10 @@ def simulate(
             audience.on_progress(progress)
         aircraft.check()
 
-    camera = SimulatedCamera(
+    simulated, optics = sensor_for(mission)
+    camera = simulated(
         world,
-        sortie.surveyor.camera,
+        optics,
         pose_at,
         rate_hz=mission.sensor.rate_hz,
         seed=seed,
@@ -88,7 +89,8 @@ def score_flight(sortie: Sortie, world: World, exposures: Exposures) -> dict[str
     """The "simulation" part of the summary, for this flight and those that it resumes."""
     mission, site, surveyor = sortie.mission, sortie.site, sortie.surveyor
     homes = (record.fields["home_xy"] for record in Recording(sortie.folder).records("airspace"))
-    airspace = Airspace(site, tuple(next(homes, likely_home_xy(site))))
+    x_m, y_m = next(homes, likely_home_xy(site))
+    airspace = Airspace(site, (x_m, y_m))
     task, truth = surveyor.task(airspace), world.cell_means(site.grid)
     interesting = score.truly_interesting(truth, site.inside, mission.interest)
     first_s = score.first_inspected_s(exposures.looks, site.grid, task.camera, task.low_m)

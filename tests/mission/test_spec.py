@@ -70,7 +70,7 @@ def test_other_spellings_mean_the_same(load, text):
         ("  above: 31.5\n", "", "interest is missing"),
         ("  fov_deg: 60\n", "", "sensor.fov_deg is missing"),
         ("  fov_deg", "\tfov_deg", "line 6"),
-        ("60", "60\n  kind: point", "not supported yet"),
+        ("60", "60\n  kind: segmentation", "not supported yet"),
         ("60", "60\n  mount: gimble", "'gimbal' or 'fixed'"),
         ("north.geojson", "[[47, 8], [47, 9], [48, 9]]", "write each corner as"),
         ("north.geojson", "[{lat: 1, lon: 2}, {lat: 2, lon: 2}]", "three corners"),

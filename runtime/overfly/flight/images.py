@@ -41,6 +41,8 @@ class Picker:
 
     def offer(self, shot: Shot) -> Shot | None:
         """The frame to keep now, if any: this one, or the one at which the aircraft turned back."""
+        if shot.image.size == 1:  # a point sensor's reading makes no picture
+            return None
         change = self._change(self._kept, shot.pose) if self._kept else math.inf
         if change > self._farthest_change:
             self._farthest, self._farthest_change = shot, change

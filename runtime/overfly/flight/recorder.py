@@ -78,9 +78,7 @@ class Recorder:
         require_new_folder(self.folder)
         self._frame, self._threaded = site.frame, threaded
         self._made_folder = not self.folder.exists()
-        self._picker = Picker(
-            Camera(*mission.sensor.pixels, mission.sensor.fov_deg), mission.flight.altitude_m[0]
-        )
+        self._picker = Picker(Camera.of(mission), mission.flight.altitude_m[0])
         self._picking = threading.Lock()
         self._tracked_s = -float("inf")
         self._clock_to_unix_s: float | None = None

@@ -41,4 +41,6 @@ def _difference(recording: Recording, surveyor: Surveyor) -> str | None:
 
 def _camera(mission: Mission) -> str:
     sensor = mission.sensor
+    if sensor.kind == "point" or sensor.pixels is None:
+        return sensor.kind
     return f"{sensor.kind}, {sensor.pixels[0]}×{sensor.pixels[1]}, {sensor.fov_deg:g}°"

@@ -51,7 +51,7 @@ class ClassMap:
         return _entropy(self.probability)
 
     def update(self, rows: Ints, columns: Ints, observed: Ints, confusion: Floats) -> None:
-        """Fuse one look, which names each cell once. The array is replaced, so views of the old one stay true."""
+        """One look, which names each cell once. The array is replaced, so that old views stay true."""
         belief = self.probability[:, rows, columns] * np.maximum(confusion[:, observed], LEAST_LIKELIHOOD)
         self.probability = self.probability.copy()
         self.probability[:, rows, columns] = belief / belief.sum(axis=0)

@@ -1,6 +1,7 @@
 """The hot-spot objective: from a Gaussian map and a threshold to the chance that each cell is interesting."""
 
 import math
+from abc import ABC, abstractmethod
 
 import cv2
 import numpy as np
@@ -15,23 +16,40 @@ USUAL_WEIGHT = 0.02  # that assumption counts as much as seeing this share of th
 NEIGHBOURHOOD_M = 12.0  # the scale on which unseen ground is guessed from seen ground
 
 
-class HotSpots:
-    def __init__(self, interest: Interest, belief: GaussianMap) -> None:
-        self._belief = belief
+class Objective(ABC):
+    def __init__(self, interest: Interest) -> None:
         self.sign = 1 if interest.above is not None or interest.highest_percent is not None else -1
         self._fixed = interest.above if self.sign > 0 else interest.below
         percent = interest.highest_percent if self.sign > 0 else interest.lowest_percent
         self._share = USUAL_SHARE if percent is None else percent / 100
-        self._cells = int(belief.inside.sum())
 
     def threshold(self) -> float:
-        """In the sensor's units. A percentile is of the ground seen so far, and NaN before any is."""
+        """In the sensor's units. A percentile is NaN before any ground is seen."""
         if self._fixed is not None:
             return self._fixed
-        mean = self._belief.sampled_values()
+        mean = self._values()
         if not mean.size:
             return math.nan
         return self.sign * float(np.quantile(self.sign * mean.astype(np.float64), 1 - self._share))
+
+    @abstractmethod
+    def _values(self) -> Floats:
+        """A sample that stands for the field."""
+
+    @abstractmethod
+    def chance(self) -> Floats:
+        """float32 [row, column]; 0 outside the field."""
+
+
+class HotSpots(Objective):
+    """With a camera, a percentile is of the ground seen so far."""
+
+    def __init__(self, interest: Interest, belief: GaussianMap) -> None:
+        super().__init__(interest)
+        self._belief, self._cells = belief, int(belief.inside.sum())
+
+    def _values(self) -> Floats:
+        return self._belief.sampled_values()
 
     def chance(self) -> Floats:
         """[row, column]. Unseen cells take after the seen ones near them, and else after the whole field."""

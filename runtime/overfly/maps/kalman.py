@@ -1,4 +1,4 @@
-"""The exact Kalman filter over a grid (thesis, section 4.1.1). Its memory grows as the square of the cells."""
+"""The exact Kalman filter over a grid (thesis, section 4.1.1). Memory grows as the square of the cells."""
 
 import math
 import os
@@ -25,8 +25,8 @@ def require_room(grid: Grid) -> None:
         while math.prod(Grid.covering(bounds, float(f"{cell_m:.2g}")).shape) > most:
             cell_m *= 1.02
         raise InputError(
-            f"An exact map of {cells:,} cells needs {8 * COPIES * cells**2 / 1e9:,.0f} GB, and may take half of "
-            f"this computer's {memory / 1e9:.0f} GB. Use cells of {float(f'{cell_m:.2g}'):g} m or more."
+            f"an exact map of {cells:,} cells needs {8 * COPIES * cells**2 / 1e9:,.0f} GB, and may take "
+            f"half of this computer's {memory / 1e9:.0f} GB; use cells of {float(f'{cell_m:.2g}'):g} m or more"
         )
 
 

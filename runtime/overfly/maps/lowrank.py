@@ -46,7 +46,7 @@ def extend(
 ) -> int:
     """Append a look's rows to the first `rank` of `factor`, and return the new rank.
 
-    `order` is 0, 1, 2 ... and `scales` is scratch, both as long as the factor. `spreads` receives the standard
+    `order` is 0, 1, 2 ... and `scales` is scratch, both as long as the factor. `spreads` receives the
     deviation of each new row's reading, given those before it. A reading without weights gets no row.
     """
     for i in range(len(cells)):

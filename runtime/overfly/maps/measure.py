@@ -1,4 +1,4 @@
-"""What a look reads of a map with correlated cells: a sparse H and a diagonal R, and sensors that make them."""
+"""What a look reads of a map with correlated cells: a sparse H and a diagonal R, and their sensors."""
 
 import math
 from collections.abc import Callable
@@ -37,7 +37,7 @@ Sensor = Callable[[Floats], Measure]  # from a pose (x, y, height); the same pos
 
 @dataclass(frozen=True)
 class BlockCamera:
-    """The camera of the thesis's chapter 4: higher up it sees more ground, in coarser and noisier readings."""
+    """The thesis's camera (chapter 4): higher up it sees more ground, in coarser and noisier readings."""
 
     grid: Grid
     fov_deg: float = 60.0

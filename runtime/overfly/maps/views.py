@@ -28,7 +28,7 @@ LEAST_VARIANCE = 1e-6  # of the prior's
 
 def _is_agnostic(reward: Reward) -> bool:
     if reward not in ("agnostic", "specific"):
-        raise InputError(f"There is no reward {reward!r}. Use 'agnostic' or 'specific'.")
+        raise InputError(f"there is no reward {reward!r}; use agnostic or specific")
     return reward == "agnostic"
 
 

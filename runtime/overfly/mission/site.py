@@ -123,22 +123,24 @@ def _home_xy(mission: Mission, frame: LocalFrame, keep_out: Geometry) -> tuple[f
 
 def choose_cell_m(mission: Mission, bounds: tuple[float, float, float, float]) -> float:
     """A few cells across the lowest footprint, unless that makes the grid too large to keep up with."""
-    width_px, height_px = mission.sensor.pixels
     low_m = mission.flight.altitude_m[0]
-    across_m = 2 * low_m * math.tan(math.radians(mission.sensor.fov_deg) / 2)
-    footprint_m = across_m * min(1, height_px / width_px)
+    footprint_m = min(mission.sensor.footprint_m(low_m))
+    limit, fix = f"the camera sees from {low_m:g} m", "raise the lowest altitude"
+    wanted_m = min(USUAL_CELL_M, _two_digits(footprint_m / 4, math.floor))
+    if mission.sensor.kind == "point":
+        wanted_m = _two_digits(footprint_m / 5, math.floor)
+        limit, fix = "the spacing of the readings", "raise sensor.spacing_m"
     box_m2 = (bounds[2] - bounds[0]) * (bounds[3] - bounds[1])
     finest_m = _two_digits(math.sqrt(box_m2 / MOST_CELLS), math.ceil)
     coarsest_m = _two_digits(footprint_m, math.floor)
     if finest_m > coarsest_m:
         raise InputError(
-            f"the field needs cells of {finest_m:g} m, more than the camera sees from {low_m:g} m "
-            f"({footprint_m:.1f} m); raise the lowest altitude or split the field"
+            f"the field needs cells of {finest_m:g} m, more than {limit} "
+            f"({footprint_m:.1f} m); {fix} or split the field"
         )
 
     cell_m = mission.field.cell_m
     if cell_m is None:
-        wanted_m = min(USUAL_CELL_M, _two_digits(footprint_m / 4, math.floor))
         return min(max(wanted_m, _two_digits(math.sqrt(box_m2 / USUAL_CELLS), math.ceil)), coarsest_m)
     if cell_m < finest_m:
         raise InputError(
@@ -147,8 +149,7 @@ def choose_cell_m(mission: Mission, bounds: tuple[float, float, float, float]) -
         )
     if cell_m > footprint_m:
         raise InputError(
-            f"field.cell_m of {cell_m:g} is more than the camera sees from {low_m:g} m; "
-            f"use {coarsest_m:g} or less, or leave it out"
+            f"field.cell_m of {cell_m:g} is more than {limit}; use {coarsest_m:g} or less, or leave it out"
         )
     return cell_m
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from overfly.arrays import Floats
+from overfly.mission.spec import Mission
 
 
 class Pose(NamedTuple):
@@ -46,6 +47,19 @@ class Camera:
     height_px: int
     fov_deg: float
     gimbal: bool = True
+
+    @classmethod
+    def of(cls, mission: Mission) -> "Camera":
+        """A point sensor is planned for and scored as one pixel, as wide as the ground that it inspects."""
+        sensor, low_m = mission.sensor, mission.flight.altitude_m[0]
+        if sensor.kind == "point":
+            return cls(1, 1, math.degrees(2 * math.atan(sensor.footprint_m(low_m)[0] / 2 / low_m)))
+        assert sensor.pixels and sensor.fov_deg
+        return cls(*sensor.pixels, sensor.fov_deg, gimbal=sensor.mount != "fixed")
+
+    @property
+    def is_point(self) -> bool:
+        return self.width_px == self.height_px == 1
 
     @cached_property
     def half_view(self) -> tuple[float, float]:

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from overfly.errors import InputError
-from overfly.mission.spec import Sensor
+from overfly.mission.spec import NO_REAL_POINTS, Sensor
 from overfly.sensing.camera import Frame
 
 REOPEN_AFTER_S = 1.0
@@ -23,6 +23,8 @@ NOT_LIVE = ("file:", "filesrc", "videotestsrc")  # in a URL or a GStreamer pipel
 
 
 def open_camera(sensor: Sensor, now: Callable[[], float]) -> "Capture":
+    if sensor.kind == "point" or sensor.pixels is None:
+        raise InputError(NO_REAL_POINTS)
     return Capture(str(sensor.source), sensor.pixels, sensor.rate_hz, now)
 
 

@@ -16,7 +16,8 @@ def cells_around(grid: Grid, camera: Camera, pose: Pose) -> tuple[int, int, int,
     """(row, column, rows, columns) of the part of the grid that holds the footprint. It may be empty."""
     across, along = camera.half_view
     rays = pose.rotation() @ np.array([[-across, -across, across, across], [-along, along] * 2, [1.0] * 4])
-    east, north = np.clip(rays[:2] / np.maximum(-rays[2], 1e-3), -FARTHEST, FARTHEST).tolist()
+    farthest = math.inf if camera.is_point else FARTHEST
+    east, north = np.clip(rays[:2] / np.maximum(-rays[2], 1e-3), -farthest, farthest).tolist()
 
     def span(offsets: list[float], start_m: float, count: int) -> tuple[int, int]:
         first = max(0, math.floor((start_m + min(offsets) * pose.height_m) / grid.cell_m))

@@ -35,6 +35,19 @@ def project(image: Floats, camera: Camera, pose: Pose, grid: Grid, time_s: float
     return Observation(time_s, pose, row, column, value, cover, _pixel_noise(image))
 
 
+def place_reading(image: Floats, camera: Camera, pose: Pose, grid: Grid, time_s: float) -> Observation | None:
+    """A point sensor's one pixel, filed under the nearest cell. None if it is no number, or off the grid."""
+    if not (all(map(math.isfinite, (*pose, image[0, 0]))) and pose.height_m > 0):
+        return None
+    if 0 in cells_around(grid, camera, pose)[2:]:
+        return None
+    offsets_m = np.array([pose.y_m - grid.south_m, pose.x_m - grid.west_m])
+    row, column = np.clip(offsets_m // grid.cell_m, 0, np.array(grid.shape) - 1).astype(int).tolist()
+    return Observation(
+        time_s, pose, row, column, image.astype(np.float32), np.full((1, 1), 255, np.uint8), 0.0
+    )
+
+
 @kernel
 def _cell_means(image: Floats, to_patch: Floats, rows: int, columns: int, splits: int) -> Floats:
     height, width = image.shape

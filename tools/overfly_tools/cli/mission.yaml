@@ -13,7 +13,7 @@ interest:                 # what deserves a close look; give exactly one
   # below: 0.4
 
 sensor:
-  kind: scalar            # one value a pixel, such as temperature or NDVI
+  kind: scalar            # one value a pixel, such as temperature or NDVI; or point, for one value in all
   fov_deg: 60             # across the image's width, which lies across the aircraft's heading
   pixels: [640, 512]      # width, height
   # A real flight needs these two. A wrong mount puts the map in the wrong place.

@@ -11,7 +11,7 @@ from overfly.errors import InputError
 from overfly.mission.airspace import Airspace
 from overfly.mission.boundary import read_outlines
 from overfly.mission.site import build_site
-from overfly.mission.spec import Mission, load_mission, parse_mission
+from overfly.mission.spec import NO_REAL_POINTS, Mission, load_mission, parse_mission
 from overfly_tools.plugin import find_planner
 
 
@@ -78,10 +78,16 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
     for height_m in sorted({task.low_m, task.high_m}):
         across_m, along_m = task.camera.footprint_m(height_m)
         pixel_cm = 100 * across_m / task.camera.width_px
-        print(f"from {height_m:g} m: {across_m:.1f} x {along_m:.1f} m in view, {pixel_cm:.1f} cm a pixel")
+        view = f"{across_m:.1f} x {along_m:.1f} m in view, {pixel_cm:.1f} cm a pixel"
+        if task.camera.is_point:
+            step_m = task.motion.speed_mps / mission.sensor.rate_hz
+            view = f"a reading every {step_m:.1f} m, which inspects the {across_m:.1f} m square around it"
+        print(f"from {height_m:g} m: {view}")
     print(f"lawnmower: {duration(mow_s)} at {task.low_m:g} m")
     print(f"budget: {duration(mission.flight.budget_s)}")
-    if unset := unset_for_real_flight(mission):
+    if task.camera.is_point:
+        print(NO_REAL_POINTS)
+    elif unset := unset_for_real_flight(mission):
         print(f"before a real flight, set {unset}")
     if url is not None:
         from overfly_tools.cli.aircraft import check_aircraft
@@ -90,5 +96,8 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
 
 
 def unset_for_real_flight(mission: Mission) -> str:
+    """Raises if no setting would do."""
+    if mission.sensor.kind == "point":
+        raise InputError(NO_REAL_POINTS)
     needs = {"source": "sensor.source (such as /dev/video0)", "mount": "sensor.mount (gimbal or fixed)"}
     return " and ".join(words for key, words in needs.items() if getattr(mission.sensor, key) is None)

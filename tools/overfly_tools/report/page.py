@@ -17,6 +17,7 @@ from overfly.errors import InputError
 from overfly.flight import folder as names
 from overfly.flight.journal import Record
 from overfly.flight.recording import Recording
+from overfly.sensing.camera import Camera
 from overfly_tools.report.chart import race_chart
 from overfly_tools.report.pictures import HEIGHT, map_layers, thumbnail
 
@@ -33,6 +34,7 @@ def page_content(folder: Path) -> dict[str, Any]:
     notes: dict[str, list[Record]] = defaultdict(list)
     for record in recording.records("status", "image", "airspace"):
         notes[record.kind].append(record)
+    camera = Camera.of(recording.mission)
     images = {f"{names.IMAGES}/{record.fields['name']}": record for record in notes["image"]}
     tracks = [_track(recording, path, MOST_TRACK_POINTS // len(paths)) for path in paths]
     cards = [_card(recording, feature["properties"], images) for feature in features[:MOST_CARDS]]
@@ -70,8 +72,8 @@ def page_content(folder: Path) -> dict[str, Any]:
             "track": flown[0].round(1).tolist() if flown else [],
             "band": mission.flight.altitude_m,
             "ramp": HEIGHT,
-            "fov": mission.sensor.fov_deg,
-            "pixels": mission.sensor.pixels,
+            "fov": camera.fov_deg,
+            "pixels": (camera.width_px, camera.height_px),
             "chartSpan": chart and chart["span_s"],
         },
     }
