@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
 
 from overfly.autopilot.transport import Transport, open_transport
-from overfly.flight.clock import BootClock, Clock
+from overfly.flight.clock import Clock
 from overfly.flight.sortie import Sortie, likely_home_xy
 from overfly_hil.autopilot import BuiltinAutopilot
 from overfly_hil.px4 import Px4Sitl
@@ -40,7 +40,7 @@ def connected(sortie: Sortie, url: str, arm: bool) -> Iterator[Rig]:
     """A simulator that is already running, at any speed."""
     with closing(open_transport(url)) as transport:
         sortie.surveyor.warm_up()  # beside the link, it would cost minutes of a fast simulator's time
-        yield Rig(transport, BootClock(), arm)
+        yield Rig(transport, sortie.simulator_clock(), arm)
 
 
 @contextmanager

@@ -3,6 +3,9 @@
 import json
 import os
 import pty
+import subprocess
+import sys
+import time
 import tty
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +17,7 @@ import yaml
 from rasterio import Affine
 
 from overfly.autopilot.wire import Framer, mavlink
+from overfly.flight.recording import Recording
 from overfly_hil.autopilot import BuiltinAutopilot, serve
 from overfly_tools.cli import run
 from support.mission import FRAME, corners, mission_data, square, write_raster
@@ -51,10 +55,10 @@ def summary_of(folder):
     return json.loads(Path(folder, "summary.json").read_text())
 
 
-def assert_found_the_spot(folder, frame=FRAME):
+def assert_found_the_spot(folder):
     (spot,) = json.loads((folder / "hotspots.geojson").read_text())["features"]
     lon, lat = np.reshape(spot["geometry"]["coordinates"], (-1, 2)).T
-    assert np.mean(frame.to_xy(lat, lon), axis=1) == pytest.approx(SPOT_XY, abs=2)
+    assert np.mean(FRAME.to_xy(lat, lon), axis=1) == pytest.approx(SPOT_XY, abs=2)
     with rasterio.open(folder / "map.tif") as file:
         assert next(file.sample([SPOT_XY]))[0] == pytest.approx(30, abs=1.5)
 
@@ -105,3 +109,26 @@ def serial_port():
 def wired(autopilot, speed=15):
     with serial_port() as (master, url), serve(autopilot, master, speed):
         yield url
+
+
+@contextmanager
+def process(command):
+    write_mission()
+    arguments = [sys.executable, "-m", "overfly_tools.cli", *command.split()]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def wait_until(condition, child):
+    deadline_s = time.monotonic() + 300
+    while not condition():
+        assert child.poll() is None, child.stderr.read()
+        assert time.monotonic() < deadline_s
+        time.sleep(0.02)
+
+
+def has_mapped():
+    return Path("flown/journal.bin").exists() and len(list(Recording("flown").records("observation"))) > 20

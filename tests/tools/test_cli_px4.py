@@ -1,5 +1,7 @@
 """The command line on real PX4."""
 
+import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,16 @@ from overfly.flight.recording import Recording
 from overfly.mission.geodesy import LocalFrame
 from overfly_hil.px4 import Px4Sitl, find_px4
 from support.mission import FRAME, corners, square
-from support.rig import HOME_XY, assert_found_the_spot, command_line, summary_of, write_world
+from support.rig import (
+    HOME_XY,
+    assert_found_the_spot,
+    command_line,
+    has_mapped,
+    process,
+    summary_of,
+    wait_until,
+    write_world,
+)
 
 pytestmark = pytest.mark.px4
 
@@ -29,11 +40,12 @@ def overfly(tmp_path, monkeypatch, capsys):
 def test_both_autopilots_fly_the_same_survey_alike(overfly, frame, elevation_m):
     write_world(Path("world.tif"), frame)
     sections = {"field": {"boundary": corners(square(28), frame)}, "planner": "coverage"}
+    sections["interest"] = {"above": 0}  # everything: one small spot's T90 hangs on a cell or two
     for name in ("px4", "builtin"):
         command = f"sim mission.yaml --world world.tif --autopilot {name} --elevation {elevation_m}"
         status, _, err = overfly(f"{command} --out {name}", **sections)
         assert status == 0, err
-        assert_found_the_spot(Path(name), frame)
+        assert summary_of(name)["simulation"]["rmse"] < 1
         home = next(Recording(name).records("home"))
         assert home.fields["alt_amsl_m"] == pytest.approx(elevation_m, abs=3)
     px4, builtin = summary_of("px4"), summary_of("builtin")
@@ -52,3 +64,19 @@ def test_a_running_sitl_passes_the_check_is_flown_and_replays(overfly):
     assert_found_the_spot(Path("flown"))
     assert overfly("replay flown")[0] == 0
     assert Path("flown-replay/map.tif").read_bytes() == Path("flown/map.tif").read_bytes()
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux's list of children")
+@pytest.mark.parametrize(
+    ("who", "status", "words"), [("overfly", 130, "interrupted"), ("px4", 1, "SITL ended")]
+)
+def test_when_either_is_stopped_so_is_the_other(overfly, who, status, words):
+    with process("sim mission.yaml --world world.tif --autopilot px4 --out flown") as child:
+        wait_until(has_mapped, child)
+        px4 = int(Path(f"/proc/{child.pid}/task/{child.pid}/children").read_text())
+        os.kill(px4 if who == "px4" else child.pid, signal.SIGKILL if who == "px4" else signal.SIGTERM)
+        _, err = child.communicate(timeout=120)
+    assert child.returncode == status
+    assert words in err.splitlines()[-1]
+    assert not Path(f"/proc/{px4}").exists()
+    assert overfly("replay flown")[0] == 0

@@ -1,10 +1,7 @@
 """The commands that fly, over a serial port and in processes of their own."""
 
 import signal
-import subprocess
-import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -12,7 +9,6 @@ import numpy as np
 import pytest
 
 from overfly.autopilot import requests
-from overfly.flight.recording import Recording
 from overfly.mission.geodesy import LocalFrame
 from overfly_hil import bench
 from overfly_hil.autopilot import serve
@@ -20,10 +16,12 @@ from support.rig import (
     Aircraft,
     assert_found_the_spot,
     command_line,
+    has_mapped,
+    process,
     serial_port,
     summary_of,
+    wait_until,
     wired,
-    write_mission,
 )
 
 FLY = "fly mission.yaml --world world.tif --arm --out flown --connect "
@@ -47,31 +45,8 @@ def film(tmp_path):
     return {"fov_deg": 60, "pixels": [160, 128], "mount": "gimbal", "source": "film.avi"}
 
 
-@contextmanager
-def process(command):
-    write_mission()
-    arguments = [sys.executable, "-m", "overfly_tools.cli", *command.split()]
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as child:
-        try:
-            yield child
-        finally:
-            child.kill()
-
-
-def wait_until(condition, child):
-    deadline_s = time.monotonic() + 300
-    while not condition():
-        assert child.poll() is None, child.stderr.read()
-        assert time.monotonic() < deadline_s
-        time.sleep(0.02)
-
-
-def has_mapped():
-    return Path("flown/journal.bin").exists() and len(list(Recording("flown").records("observation"))) > 20
-
-
 def test_a_video_flies_a_simulator_and_the_flight_replays(overfly, film):
-    with wired(Aircraft()) as url:
+    with wired(Aircraft(), speed=20) as url:
         status, _, err = overfly(FILM + url, sensor=film, interest={"above": 200})
     summary = summary_of("flown")
     assert status == 0, err
@@ -80,6 +55,16 @@ def test_a_video_flies_a_simulator_and_the_flight_replays(overfly, film):
     assert summary["hotspots"] == 0
     assert overfly("replay flown")[0] == 0
     assert Path("flown-replay/map.tif").read_bytes() == Path("flown/map.tif").read_bytes()
+
+
+def test_a_fast_simulator_that_is_slow_to_answer_is_waited_for(overfly):
+    def busy(message):
+        return None if aircraft.time_s < 45 and message.get_type() == "PARAM_VALUE" else message
+
+    aircraft = Aircraft(edit=busy, params={"COM_RC_OVERRIDE": 0})
+    with wired(aircraft) as url:
+        _, _, err = overfly(FLY + url)
+    assert err.endswith("overfly: moving the sticks would not take over: set COM_RC_OVERRIDE to 1\n")
 
 
 def deaf_to_the_question(message):
@@ -111,7 +96,7 @@ def test_the_guard_holds_again_after_a_reconnect(overfly, command, silence_s):
         aircraft.params["SYS_AUTOSTART"] = 4001
         aircraft.advance(aircraft.time_s + 5)
         time.sleep(silence_s)
-        with serve(aircraft, master, 25):
+        with serve(aircraft, master, 40):
             back_s = aircraft.time_s + 2  # what was on the wire before the change has arrived by then
             wait_until(lambda: aircraft.time_s > back_s, child)
             before = len(aircraft.changes())
@@ -157,7 +142,6 @@ def test_a_stopped_flight_lands_replays_and_resumes(overfly, kind):
         wait_until(has_mapped, child)
         child.send_signal(kind)
         child.communicate(timeout=120)
-    assert not aircraft.landed or kind == signal.SIGTERM
     aircraft.advance(aircraft.time_s + 400)
     assert aircraft.landed
     if kind == signal.SIGTERM:

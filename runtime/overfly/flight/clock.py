@@ -26,8 +26,11 @@ class BootClock:
 
     PATIENCE_S = 0.5  # of the wall's: a simulator on a busy machine stalls, and its time with it
 
-    def __init__(self, wall: Callable[[], float] = time.monotonic) -> None:
-        self._wall = wall
+    def __init__(
+        self, wall: Callable[[], float] = time.monotonic, may_hurry: Callable[[], bool] = lambda: True
+    ) -> None:
+        """It runs no faster than the wall's clock except while `may_hurry`."""
+        self._wall, self._may_hurry = wall, may_hurry
         self._boot_s: float | None = None
         self._heard = (0.0, wall())  # our time and the wall's; one tuple, since other threads read it
 
@@ -38,5 +41,7 @@ class BootClock:
     def follow(self, boot_s: float) -> None:
         """Take the autopilot's newest time stamp. One that is earlier than the last means a reboot."""
         step_s = 0.0 if self._boot_s is None else boot_s - self._boot_s
+        if not self._may_hurry():
+            step_s = min(step_s, self._wall() - self._heard[1])
         self._heard = (max(self.now(), self._heard[0] + step_s), self._wall())
         self._boot_s = boot_s

@@ -67,6 +67,10 @@ class Flight:
         self._ticks = 0
         self._home_amsl_m = 0.0
 
+    @property
+    def armed(self) -> bool:
+        return self._link.vehicle.armed
+
     def aircraft_pose(self, time_s: float) -> Pose | None:
         pose = self._link.vehicle.pose(time_s, beyond_s=2 * TICK_S)
         return Pose(*pose) if pose else None

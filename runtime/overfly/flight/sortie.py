@@ -9,7 +9,7 @@ import cv2
 from overfly.autopilot.transport import Transport
 from overfly.errors import OverflyError
 from overfly.flight.budget import check_budget
-from overfly.flight.clock import Clock
+from overfly.flight.clock import BootClock, Clock
 from overfly.flight.folder import require_new_folder
 from overfly.flight.loop import Flight
 from overfly.flight.outcome import Outcome, Progress
@@ -53,6 +53,21 @@ class Sortie:
         self.surveyor = Surveyor(mission, site, seed=seed, planner=planner)
         self.earlier = restore(self.surveyor, resume) if resume else None
         self._flight: Flight | None = None
+
+    def simulator_clock(self) -> Clock:
+        """It keeps to the wall's pace until the first questions are answered.
+
+        At a simulator's pace they would time out within a second, and no answer is a refusal.
+        """
+        answered = False
+
+        def may_hurry() -> bool:
+            nonlocal answered
+            if self._flight and (self._flight.briefing.findings or self._flight.armed):
+                answered = True
+            return answered
+
+        return BootClock(may_hurry=may_hurry)
 
     def aircraft_pose(self, time_s: float) -> Pose | None:
         return self._flight.aircraft_pose(time_s) if self._flight else None

@@ -11,7 +11,7 @@ from typing import Any
 
 from overfly.autopilot.transport import open_transport
 from overfly.errors import InputError, OverflyError
-from overfly.flight.clock import BootClock, Clock, MonotonicClock
+from overfly.flight.clock import Clock, MonotonicClock
 from overfly.flight.outputs import write_outputs
 from overfly.flight.recorder import require_new_folder
 from overfly.flight.sortie import INTERRUPTED, Audience, Sortie
@@ -93,7 +93,7 @@ def _fly_with_camera(sortie: Sortie, url: str, arm: bool, audience: Audience) ->
         closing(open_camera(sortie.mission.sensor, lambda: clock.now())) as camera,
     ):
         if camera.recorded:
-            clock = BootClock()  # only a simulator will be flown, and it may run faster than real time
+            clock = sortie.simulator_clock()  # since nothing else will be flown
         outcome = sortie.fly(
             transport, clock, camera, arm=arm, synthetic=camera.recorded, threaded=True, audience=audience
         )

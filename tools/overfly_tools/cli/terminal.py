@@ -83,11 +83,12 @@ def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Audi
     task, told = bar.add_task("starting", total=budget_s, detail=""), ""
 
     ctrl_c = _CtrlC()
+    listed: list[str] = []
 
     def show(progress: Progress) -> None:
         nonlocal told
         ctrl_c.take_here()
-        if statuses and progress.status not in ("", told):
+        if statuses and progress.status not in ("", told, *listed):
             told = progress.status
             print(f"{words.clock(progress.flight_time_s):>6}  {told}", file=sys.stderr)
         detail = (
@@ -96,6 +97,7 @@ def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Audi
         bar.update(task, completed=progress.flight_time_s, description=f"{progress.state:<10}", detail=detail)
 
     def show_findings(findings: list[Finding]) -> None:
+        listed.extend(found.text for found in findings)
         print(preflight_list(findings), file=sys.stderr)
 
     with announcing_compilation(), closing(ctrl_c), bar if console.is_terminal else nullcontext():
