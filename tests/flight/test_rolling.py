@@ -12,7 +12,8 @@ from overfly.flight.rolling import Rules, from_items, to_items
 from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 from overfly.planners.motion import Motion
-from support.flight import FIELD, HOME, POND, ROWS, small_mission
+from overfly_hil.faults.companion import FIELD, HOME, POND, ROWS
+from support.flight import small_mission
 from support.mission import FRAME, site_of
 
 

@@ -9,7 +9,8 @@ from overfly.flight.surveyor import Surveyor
 from overfly.flight.worker import Timings, Worker
 from overfly.planners.base import Situation
 from overfly.sensing.camera import Pose
-from support.flight import FIELD, HOME, small_mission
+from overfly_hil.faults.companion import FIELD, HOME
+from support.flight import small_mission
 from support.mission import site_of
 
 

@@ -122,7 +122,8 @@ class _Surveyor(Surveyor):
 
     def warm_up(self) -> None:
         if self.mission.planner not in self._warm:
-            super().warm_up()
+            stock = Setup(planner=self.mission.planner)  # so that the order of the flights does not matter
+            Surveyor(stock.mission, stock.site).warm_up()
             self._warm.add(self.mission.planner)
 
     def plan(self, situation: Situation) -> Floats:

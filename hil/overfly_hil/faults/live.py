@@ -1,7 +1,7 @@
 """Faults that need a real process: overfly runs in one, with its threads, behind a pty at 57,600 baud.
 
 Time is sped up, and waits while overfly has bytes to read, so that a busy machine breaks no rule. A link
-thread that is stuck for longer than `PATIENCE_S` is not waited for, and the monitor then misses its heartbeat.
+thread that is stuck for longer than `PATIENCE_S` is not waited for, and its heartbeat is then missed.
 """
 
 import fcntl
@@ -33,6 +33,7 @@ WARM_UP_SPEED = 8.0
 STEP_S = 0.1
 PATIENCE_S = 2.0
 LOSS_S = 2.0
+MAIN = "import sys; from overfly_hil.faults.process import main; main(*sys.argv[1:])"
 
 
 class LiveRig(Rig):
@@ -48,14 +49,7 @@ class LiveRig(Rig):
             environment["NUMBA_CACHE_DIR"] = str(_spoilt_cache(self.folder / "cache"))
         self.plug()
         self.start()
-        command = [
-            sys.executable,
-            "-m",
-            "overfly_hil.faults.process",
-            self.folder / "port",
-            self.out,
-            self._name,
-        ]
+        command = [sys.executable, "-c", MAIN, str(self.folder / "port"), str(self.out), self._name]
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True) as self.process:
             try:
                 assert self.process.stdout

@@ -1,8 +1,7 @@
-"""The process that `live` flies. Its arguments are a port, a flight folder and the fault that SIGUSR1 begins."""
+"""The process that `live` flies. It takes a port, a flight folder and the fault that SIGUSR1 begins."""
 
 import json
 import signal
-import sys
 import threading
 import time
 from contextlib import closing
@@ -40,6 +39,9 @@ class _Driver:
 
     def set(self, *_: object) -> None:
         """It has one size."""
+
+    def get(self, _: object) -> int:
+        return 0
 
     def release(self) -> None:
         """It holds nothing."""
@@ -81,7 +83,3 @@ def main(port: str, folder: str, fault: str) -> None:
         print(flush=True)
         outcome = companion.fly(transport, clock, camera, on_progress=follow)
     print(json.dumps({"end_reason": outcome.end_reason, "loaded_in_flight": any(loads_in_flight)}))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -2,12 +2,15 @@
 
 import math
 import random
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import shapely
 from shapely import Geometry, affinity
 
+from overfly.errors import InputError
+from overfly.flight.clearance import MARGIN_SPEED_MPS, airspace_for_speed
 from overfly_hil.faults.companion import Fickle, MakePlanner, Setup
 from overfly_hil.faults.injection import FAULTS
 from overfly_hil.faults.rig import Rig
@@ -52,9 +55,14 @@ def _setup(draw: random.Random, seed: int) -> Setup:
     }
     band_m = (low_m, low_m + draw.uniform(2, 25))
     speed_mps, budget_s = draw.uniform(3, 12), draw.uniform(110, 180)
-    return Setup(
+    setup = Setup(
         boundary, keep_out, home_xy, band_m, speed_mps, budget_s, draw.choice(PLANNERS), autopilot, seed
     )
+    try:
+        airspace_for_speed(setup.site, home_xy, None, speed_mps)
+    except InputError:
+        return replace(setup, speed_mps=MARGIN_SPEED_MPS)  # as the refusal tells the pilot to
+    return setup
 
 
 def _hole(draw: random.Random, size_m: float) -> Geometry:

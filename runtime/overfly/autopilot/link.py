@@ -52,7 +52,7 @@ class Link:
         self._transfer: Transfer | None = None
         self._traffic: Counter[int] = Counter()
         self._choose_s = math.inf
-        self._heard_s = self._heartbeat_s = self._streams_s = self._boot_s = -math.inf
+        self.heard_s = self._heartbeat_s = self._streams_s = self._boot_s = -math.inf
         self._turned_down: set[int] = set()
 
     @property
@@ -88,7 +88,7 @@ class Link:
         if self.system is None and now_s >= self._choose_s:
             # Our own autopilot streams to us; of others, little more than heartbeats is forwarded.
             self.system = self._codec.srcSystem = max(sorted(self.autopilots), key=self._traffic.__getitem__)
-        if self.connected and now_s - self._heard_s > SILENCE_S:
+        if self.connected and now_s - self.heard_s > SILENCE_S:
             self._disconnect()
         if now_s - self._heartbeat_s > 0.95:
             self._heartbeat_s = now_s
@@ -184,7 +184,7 @@ class Link:
     def _handle(self, kind: int, message: Message) -> None:
         if kind == mavlink.MAVLINK_MSG_ID_ATTITUDE:
             self._keep_time(message.time_boot_ms / 1000)
-        now_s = self._heard_s = self._now()
+        now_s = self.heard_s = self._now()
         self.vehicle.update(kind, message, now_s)
         if not self.connected:
             if kind == mavlink.MAVLINK_MSG_ID_HEARTBEAT:
@@ -192,6 +192,8 @@ class Link:
                 self._ask_for_streams(now_s)
         elif kind in _TRANSFER:
             self._handle_transfer(kind, message, now_s)
+        elif kind == mavlink.MAVLINK_MSG_ID_MISSION_CURRENT and self._transfer:
+            self._transfer.receive(kind, message, now_s)
         elif kind == mavlink.MAVLINK_MSG_ID_COMMAND_ACK:
             if message.command == mavlink.MAV_CMD_SET_MESSAGE_INTERVAL:
                 self._requests.answered("rate")

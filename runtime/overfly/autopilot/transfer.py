@@ -1,7 +1,8 @@
 """MAVLink's mission protocol, on a link that loses, repeats and delays packets.
 
 An upload takes effect with its last item, so that item waits for `commit`: until then the upload can be
-given up, and the mission on board flies on untouched.
+given up, and the mission on board flies on untouched. It opens by asking for that mission's id, since
+MISSION_CURRENT could be a second late in showing someone's edit.
 """
 
 import math
@@ -37,7 +38,7 @@ class Transfer:
         self._sent_s = -math.inf
 
     def receive(self, kind: int, message: Message, now_s: float) -> None:
-        if self.status is Status.RUNNING and message.mission_type == self._kind:
+        if self.status is Status.RUNNING and getattr(message, "mission_type", MISSION) == self._kind:
             self._receive(kind, message, now_s)
 
     def tick(self, now_s: float) -> None:
@@ -72,6 +73,8 @@ class Upload(Transfer):
         self._items = items
         self._requested = -1
         self.opened_s = math.inf  # from here on nobody else can change the mission
+        self.named = False  # PX4 has given the id of the mission that this would replace
+        self._asked = False
         self.awaiting_commit = False
         self.committed = False  # the last item has gone out, so the mission may be on board
 
@@ -87,6 +90,10 @@ class Upload(Transfer):
                 self._requested = message.seq
                 self.opened_s = min(self.opened_s, now_s)
                 self._advance(now_s)
+        elif kind == mavlink.MAVLINK_MSG_ID_MISSION_COUNT:
+            self.named = True
+        elif kind == mavlink.MAVLINK_MSG_ID_MISSION_CURRENT:
+            self.named |= self._requested >= 0
         elif kind == mavlink.MAVLINK_MSG_ID_MISSION_ACK:
             if message.type == mavlink.MAV_MISSION_ACCEPTED:
                 if self.committed:
@@ -97,6 +104,11 @@ class Upload(Transfer):
 
     def _ask(self) -> None:
         if self._requested < 0:
+            if self._asked:
+                self._send(cancellation(self._target))
+            self._asked, self.named = True, False
+            self._send(mavlink.MAVLink_mission_request_list_message(*self._target, self._kind))
+            self._send(cancellation(self._target))
             self._send(mavlink.MAVLink_mission_count_message(*self._target, len(self._items), self._kind))
         elif self._requested == len(self._items) - 1:
             self.awaiting_commit = True

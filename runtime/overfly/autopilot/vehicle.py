@@ -57,6 +57,7 @@ class Vehicle:
         self.mission_id: int | None = None  # these three change with what is stored
         self.fence_id: int | None = None
         self.rally_id: int | None = None
+        self.mission_valid = True
         self.battery_percent: int | None = None
         self.wind_mps = 0.0
         self.has_radio = False
@@ -134,6 +135,11 @@ class Vehicle:
 
     def _mission_current(self, message: Message, now_s: float) -> None:
         self.mission_id, self.fence_id, self.rally_id = unpack(message, "<III", 6)
+        self.mission_valid = unpack(message, "B", 4)[0] != mavlink.MISSION_STATE_NO_MISSION
+
+    def _mission_count(self, message: Message, now_s: float) -> None:
+        if message.mission_type == mavlink.MAV_MISSION_TYPE_MISSION and message.count:
+            (self.mission_id,) = unpack(message, "<I", 5)
 
     def _status(self, message: Message, now_s: float) -> None:
         healthy = message.onboard_control_sensors_health
@@ -176,6 +182,7 @@ _HANDLERS: dict[int, Callable[[Vehicle, Message, float], None]] = {
     mavlink.MAVLINK_MSG_ID_POSITION_TARGET_GLOBAL_INT: Vehicle._target,
     mavlink.MAVLINK_MSG_ID_HOME_POSITION: Vehicle._home,
     mavlink.MAVLINK_MSG_ID_MISSION_CURRENT: Vehicle._mission_current,
+    mavlink.MAVLINK_MSG_ID_MISSION_COUNT: Vehicle._mission_count,
     mavlink.MAVLINK_MSG_ID_SYS_STATUS: Vehicle._status,
     mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE: Vehicle._landed_state,
     mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS: Vehicle._estimator,

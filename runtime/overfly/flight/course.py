@@ -11,6 +11,8 @@ from overfly.flight.rolling import Rolling, Waypoint
 
 SAME_M = 0.1
 ECHO_M = 0.3
+NEAR_MISS_M = 4.0
+OVERRUN_M = 0.7
 HEIGHT_ACCEPTED_M = 0.8  # PX4's NAV_MC_ALT_RAD
 FASTEST_CLIMB_MPS = 3.0
 
@@ -39,6 +41,7 @@ class Course:
         self.onboard: Rolling | None = None
         self.cursor = 0  # the waypoint on board that is being flown to; one past the last on reaching that
         self.behind: Point | None = None  # the last waypoint passed, if PX4 is flying the line from it
+        self._closest_m = math.inf  # to the waypoint being flown to
 
     @property
     def waypoints(self) -> tuple[Waypoint, ...]:
@@ -52,6 +55,12 @@ class Course:
 
     def load(self, rolling: Rolling | None) -> None:
         self.onboard, self.cursor, self.behind = rolling, 0, None
+        self._closest_m = math.inf
+
+    def rejoin(self, cursor: int) -> None:
+        """PX4 is flying to that waypoint, from wherever the aircraft was left."""
+        self.advance(cursor)
+        self.behind, self._closest_m = None, math.inf
 
     def drop(self, point: Point) -> None:
         if self.route and same(self.route[0], point):
@@ -63,7 +72,7 @@ class Course:
             if self.onboard.takeoff <= self.cursor < len(self.onboard.covers):
                 self.drop(self.onboard.covers[self.cursor])
             self.behind = self.onboard.waypoints[self.cursor].point
-            self.cursor += 1
+            self.cursor, self._closest_m = self.cursor + 1, math.inf
 
     def follow(self, target: Point) -> bool:
         """Take PX4's new target. False if that is no waypoint of the mission on board."""
@@ -77,6 +86,17 @@ class Course:
         if ahead := [(round(miss_m), i) for i, miss_m in misses_m.items() if i >= self.cursor and miss_m < 2]:
             self.advance(min(ahead)[1])
         return min(misses_m.values(), default=math.inf) < 2
+
+    def overrun(self, position: Point) -> bool:
+        """Whether the aircraft is leaving a waypoint that it has just missed. PX4 1.18 does not turn back for
+        it, but flies on along the leg's line for ever.
+        """
+        if not self.waypoints:
+            return False
+        point, radius_m, _ = self.waypoints[0]
+        away_m = math.dist(position, point)
+        self._closest_m = min(self._closest_m, max(away_m, radius_m))
+        return self._closest_m < radius_m + NEAR_MISS_M and away_m > self._closest_m + OVERRUN_M
 
     def settled(self, position: Point, velocity: Point) -> bool:
         """Whether the aircraft is out of the corner and on its leg, so that an upload will not bend it."""

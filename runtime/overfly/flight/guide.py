@@ -134,6 +134,11 @@ class Guide:
             return
         if course.waypoints and self._stops_at_target() and self._to_pass_s(0, position, rules) <= 0:
             course.advance(course.cursor + 1)  # no echo tells of that
+        vehicle = self._link.vehicle
+        if not self._sending and vehicle.target_s > vehicle.pose_s - ECHO_LAG_S and course.overrun(position):
+            course.advance(course.cursor + 1)
+            self._off_course = True
+            self._voice.counts["overruns"] += 1
         if not (self.homing or self._sending):
             self.planning.step(now_s, position, rules)
             if self.planning.failure and not course.route:
@@ -233,11 +238,11 @@ class Guide:
             target, settled, agreed, skipped, route = None, True, 0, [], course.route
             joining = joining._replace(velocity=self._link.vehicle.velocity)
         stop = joining.stop(target)
-        if not (settled or agreed):
+        if not (settled or agreed or self._off_course):
             return  # one swing at a time
         straight_on = agreed and settled and not skipped
         if route and not (straight_on or joining.can_turn(route[0])):
-            if agreed:
+            if agreed and not self._off_course:
                 return
             lead_in = [stop, *rules.detour(stop, route[0][:2])]
         elif skipped and not route:
@@ -263,12 +268,11 @@ class Guide:
         assert self._sending
         upload, rolling = self._sending.upload, self._sending.rolling
         if upload.status is Status.RUNNING and upload.awaiting_commit:
-            if rolling.takeoff:
-                upload.commit(now_s)
-            elif self._overtaken(rules):
+            echoed = self._link.vehicle.target_s > upload.opened_s + ECHO_LAG_S
+            if not rolling.takeoff and self._overtaken(rules):
                 upload.cancel()
-            elif self._link.vehicle.target_s > upload.opened_s + ECHO_LAG_S or upload.committed:
-                upload.commit(now_s)  # the echo has shown that nobody's mission slipped in before ours
+            elif upload.named and (echoed or rolling.takeoff):
+                upload.commit(now_s)  # `watch` has seen that nobody's mission slipped in before ours
         if upload.status is not Status.RUNNING:
             self._settle(now_s)
 

@@ -43,8 +43,7 @@ class Ownership:
             return False
         if not _alike(found, course.onboard):
             course.load(self._unconfirmed if _alike(found, self._unconfirmed) else found)
-        course.advance(next((i for i, item in enumerate(items[1:]) if item.current), 0))
-        course.behind = None
+        course.rejoin(next((i for i, item in enumerate(items[1:]) if item.current), 0))
         self.vouch(opaque_id)
         return True
 

@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from overfly.arrays import Floats
 from overfly.autopilot.items import Item
 from overfly.autopilot.wire import mavlink
 from overfly.flight.budget import Budget, Point
+from overfly.flight.clearance import MARGIN_SPEED_MPS, extra_margin_m
 from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 
@@ -26,7 +28,7 @@ WINDOW_S = 30.0
 HOLD_S = 15.0
 SLACK_S = 3.0  # a new mission fits by this much, so that noise does not soon make it overrun
 LAST_RADIUS_M = 2.0  # PX4's return starts from wherever the last waypoint is accepted
-MARGIN_SPEED_MPS = 5.0  # up to this, the airspace's margin takes what PX4 overshoots a square corner by
+HEADROOM_M = 0.7  # PX4 overshoots a climb by up to 1.3 m, and the band must hold to 1 m
 HAIRPIN_M = 1.0
 OVERSHOOT_S = 2.5
 TIGHT_RADIUS_M = 1.0
@@ -57,6 +59,8 @@ class Rules:
     def __init__(self, airspace: Airspace, band_m: tuple[float, float], budget: Budget) -> None:
         self.airspace, self.band_m, self.budget = airspace, band_m, budget
         self.top: Point = (*airspace.home_xy, band_m[0])
+        # PX4 can fly past a narrow waypoint, and then does not turn back for it.
+        self._least_radius_m = min(TIGHT_RADIUS_M + extra_margin_m(budget.motion.speed_mps), LAST_RADIUS_M)
 
     def fault(self, route: Floats) -> str | None:
         """What is wrong with a planner's route, if anything."""
@@ -93,9 +97,12 @@ class Rules:
         waypoints = []
         for i in range(1, len(points)):
             radius_m = self._radius_m(*np.array([*points, self.top][i - 1 : i + 2]))
+            radius_m = max(radius_m, self._least_radius_m)
             if i == len(points) - 1:
                 radius_m = min(radius_m, LAST_RADIUS_M)
-            waypoints.append(Waypoint(points[i], radius_m, hold_s if i == surveyed else 0.0))
+            x_m, y_m, height_m = points[i]
+            point = (x_m, y_m, min(height_m, self.in_band(self.band_m[1] - HEADROOM_M)))
+            waypoints.append(Waypoint(point, radius_m, hold_s if i == surveyed else 0.0))
         return Rolling(tuple(waypoints), stop is None, (*head[1:], *window[: len(flown)]), spent)
 
     def nudged(self, rolling: Rolling, target: Point | None) -> Rolling:
@@ -131,6 +138,10 @@ class Rules:
         into, out = (corner - before)[:2], (after - corner)[:2]
         length_m = math.hypot(*into)
         turn_cosine = into @ out / max(length_m * math.hypot(*out), 1e-9)
+        # A radius longer than a leg lets PX4 skip that leg, or begin it from beyond its end.
+        shortest_m = min(length_m, math.hypot(*out))
+        if radius_m > shortest_m and (turn_cosine < 0 or not self._roomy(corner, radius_m)):
+            radius_m = shortest_m
         overshoot_m = OVERSHOOT_S * max(self.budget.motion.speed_mps - MARGIN_SPEED_MPS, 0.0)
         overshoot_m += HAIRPIN_M if turn_cosine < -0.25 else 0.0
         if overshoot_m > 0 and turn_cosine < 0.8 and length_m > 0:
@@ -138,6 +149,9 @@ class Rules:
             if not self.airspace.allows(np.array([corner[:2], beyond, after[:2]])):
                 return min(radius_m, TIGHT_RADIUS_M)
         return radius_m
+
+    def _roomy(self, corner: Floats, radius_m: float) -> bool:
+        return bool(self.airspace.allowed.covers(shapely.Point(corner[:2]).buffer(radius_m, quad_segs=2)))
 
     def _window(self, start: Point, route: Sequence[Point]) -> list[Point]:
         window = list(route[: 2 * WINDOW])

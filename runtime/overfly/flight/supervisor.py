@@ -80,6 +80,8 @@ class Supervisor:
             self._prepare(now_s)
         elif self.state is State.READY and self._arm:
             self._start(now_s)
+        elif self.state is State.YIELDED:
+            self._stand_by(now_s)
         elif self.state is State.CHECKING:
             self._check(now_s)
         elif self.state is State.GUIDING:
@@ -163,7 +165,7 @@ class Supervisor:
                 if self._at_end():
                     return  # PX4 passes through Hold on its way from our last waypoint to its return
                 self._voice.counts["takeovers"] += 1
-            elif not self._link.connected:
+            elif not self._link.connected or now_s - self._link.heard_s > 1:
                 self.end_reason = "link lost"
             else:
                 self.end_reason = "fence or home changed" if vehicle.located(now_s) else "position lost"
@@ -264,6 +266,13 @@ class Supervisor:
                 self._link.arm()
             else:
                 self._link.select_mission_mode()
+
+    def _stand_by(self, now_s: float) -> None:
+        """PX4 holds when a new fence cuts its mission. We may not upload in Hold, so the pilot must act."""
+        vehicle = self._link.vehicle
+        if vehicle.airborne and vehicle.mode is Mode.HOLD and not vehicle.mission_valid:
+            self.end_reason = "mission dropped"
+            self._voice.say(now_s, "PX4 dropped the mission: select Return", warning=True)
 
     def _check(self, now_s: float) -> None:
         assert self._rules

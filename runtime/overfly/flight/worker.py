@@ -17,6 +17,7 @@ import shapely
 from shapely import Geometry
 
 from overfly.arrays import Floats
+from overfly.flight.clearance import airspace_for_speed
 from overfly.flight.recorder import Recorder
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
@@ -66,9 +67,9 @@ class Worker:
 
     def begin(self, time_s: float, home_xy: tuple[float, float], fence: Geometry | None) -> Future[Airspace]:
         def job() -> Airspace:
-            airspace = Airspace(self._site, home_xy, fence)
+            airspace, kept = airspace_for_speed(self._site, home_xy, fence, self._surveyor.motion.speed_mps)
             self._surveyor.begin(airspace)
-            fence_wkb = None if fence is None else shapely.to_wkb(fence, hex=True)
+            fence_wkb = None if kept is None else shapely.to_wkb(kept, hex=True)
             self._recorder.note(time_s, "airspace", home_xy=home_xy, fence_wkb=fence_wkb)
             return airspace
 
