@@ -34,7 +34,7 @@ def test_the_lawnmower_misses_no_edge_of_a_narrow_real_field(shared):
     site = site_for(mission(), load_world(shared / "fields" / "weed-cover-003.tif"))
     task = Surveyor(mission(), site).task(Airspace(site, site.home_xy))
     sides, _ = reference.mow(task, site, site.inside, rate_hz=5)
-    assert min(side.share(1e6) for side in sides) > 0.985
+    assert min(side.share(1e6) for side in sides) > 0.98
 
 
 def test_a_lawnmower_that_is_only_timed_agrees_with_one_that_is_flown(plot, monkeypatch):

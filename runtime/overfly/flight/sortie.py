@@ -17,6 +17,7 @@ from overfly.flight.preflight import Finding
 from overfly.flight.recorder import Recorder
 from overfly.flight.resume import restore
 from overfly.flight.surveyor import Surveyor
+from overfly.mission.airspace import Airspace
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 from overfly.planners.base import Planner, Survey
@@ -48,7 +49,8 @@ class Sortie:
         """Refuses bad input, and writes nothing."""
         require_new_folder(out)
         cv2.setNumThreads(1)
-        check_budget(mission, site, likely_home_xy(site))
+        airspace = Airspace(site, likely_home_xy(site))  # refuses a field with no room to fly in
+        check_budget(mission, site, airspace.home_xy)
         self.mission, self.site, self.folder, self.seed = mission, site, Path(out), seed
         self.surveyor = Surveyor(mission, site, seed=seed, planner=planner)
         self.earlier = restore(self.surveyor, resume) if resume else None
