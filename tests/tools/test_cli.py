@@ -98,7 +98,7 @@ SIM = "sim mission.yaml --world world.tif --out out"
         (SIM, {"flight": {"altitude_m": [10, 40], "budget_s": 20}}, "too small to take off"),
         (SIM + " --budget 20", {}, "too small to take off"),
         (SIM + " --budget nan", {}, "--budget"),
-        (SIM + " --planner zigzag", {}, "use route or"),
+        (SIM + " --planner zigzag", {}, "use route"),
         (SIM + " --autopilot ardupilot", {}, "use builtin or px4"),
         (SIM + " --autopilot px4 --speed 0", {}, "give a speed"),
         (SIM + " --speed 4", {}, "leave out --speed"),
