@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from overfly.errors import OverflyError
 from overfly.flight import rolling
 from overfly.flight.recorder import Recorder
 from overfly.flight.recording import Recording
+from overfly.flight.worker import Worker
 from overfly_hil.autopilot.telemetry import Telemetry
 from overfly_hil.faults.companion import HOME, POND, ROWS, Fickle
 from overfly_hil.faults.injection import FAULTS, on_sending, pilots_mission, planner
@@ -193,6 +195,22 @@ def test_a_first_mission_that_px4_never_takes_is_reported(rig):
     rig.on_send.append(lambda message: rig.ground(mavlink.MAVLink_mission_count_message(1, 1, 5, 0)))
     with pytest.raises(OverflyError, match="could not be put on board"):
         rig.fly()
+
+
+def test_nothing_is_uploaded_until_the_stored_mission_is_on_the_disk(rig, monkeypatch):
+    monkeypatch.setattr(Worker, "save_mission", lambda self, items: Future())
+    with pytest.raises(OverflyError, match="could not be put on board"):
+        rig.fly()
+    assert not sent(rig, "MISSION_COUNT")
+
+
+def test_it_does_not_start_until_px4_says_that_it_is_on_the_ground(rig, monkeypatch):
+    def late(self, time_ms, usual=Telemetry.extended_sys_state):
+        return usual(self, time_ms) if time_ms > 20_000 else None
+
+    monkeypatch.setattr(Telemetry, "extended_sys_state", late)
+    rig.autopilot.reboot()
+    assert fly_safely(rig).takeoff_s > 20
 
 
 def test_a_silent_link_is_reported(rig):

@@ -25,10 +25,10 @@ from overfly.maps.view import View
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.site import Site, make_site
 from overfly.mission.spec import Mission, parse_mission
-from overfly.planners.base import Planner, Situation, Task
+from overfly.planners.base import Planner, Situation, Survey
 from overfly.sensing.camera import Frame, FrameSource
 
-MakePlanner = Callable[[Task], Planner]
+MakePlanner = Callable[[Survey], Planner]
 
 FRAME = LocalFrame(47.4, 8.5)
 HOME = (8.0, 8.0)
@@ -55,7 +55,7 @@ def fixed(route: Sequence[Sequence[float]]) -> MakePlanner:
 class Fickle:
     """The worst that a planner may do: a new route each time, hard against the edges and the band's ends."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Survey) -> None:
         self._task, self._random = task, np.random.default_rng(task.seed)
 
     def plan(self, view: View, situation: Situation) -> Floats:

@@ -93,7 +93,7 @@ def upload(items: Callable[[Rig], list[Item]], rig: Rig) -> None:
 def edited_mission(rig: Rig) -> list[Item]:
     """The mission on board with one more waypoint at its end, so that PX4's target stays as it is."""
     index, stored = rig.autopilot.mission_index, rig.autopilot.mission[:-1]
-    items = [Item(*item[:2], int(i == index), *item[2:]) for i, item in enumerate(stored)]
+    items = [Item(**item._asdict(), current=int(i == index)) for i, item in enumerate(stored)]
     return [*items, pilots_mission(rig)[0]._replace(current=int(index >= len(items))), RETURN]
 
 

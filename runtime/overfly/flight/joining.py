@@ -50,10 +50,9 @@ class Joining(NamedTuple):
             # PX4 cannot slow down for it, and where the swing ends depends on the waypoints after it.
             around = shapely.Point(self.position[:2]).buffer(carry_m, quad_segs=2)
             return bool(self.rules.airspace.allowed.covers(around))
-        carried, half = self._carried(1.0), self._carried(0.5)
-        return (
-            self.clear(point) and self.clear(carried) and self._leg(carried, point) and self._leg(half, point)
-        )
+        carried = self._carried(1.0)
+        swing = (self._carried(0.5), carried, self._aside(carried, point, carry_m / 2))
+        return self.clear(point) and all(self.clear(end) and self._leg(end, point) for end in swing)
 
     def stop(self, target: Point | None) -> Point:
         """The nearest place to turn at: on the way to `target`, or with none, wherever its speed takes it."""
@@ -79,6 +78,13 @@ class Joining(NamedTuple):
     def _carried(self, share: float) -> Point:
         (x_m, y_m, height_m), time_s = self.position, share * self._carry_s
         return x_m + self.velocity[0] * time_s, y_m + self.velocity[1] * time_s, height_m
+
+    def _aside(self, carried: Point, point: Point, most_m: float) -> Point:
+        """While PX4 brakes, it already moves sideways towards `point`."""
+        left_x, left_y = -self.velocity[1] / self._speed_mps, self.velocity[0] / self._speed_mps
+        aside_m = (point[0] - carried[0]) * left_x + (point[1] - carried[1]) * left_y
+        aside_m = min(max(aside_m, -most_m), most_m)
+        return carried[0] + aside_m * left_x, carried[1] + aside_m * left_y, carried[2]
 
     def _allowed(self, point: Point) -> Point:
         x_m, y_m = self.rules.airspace.nearest(point[:2]).tolist()
