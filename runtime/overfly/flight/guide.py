@@ -249,6 +249,9 @@ class Guide:
             return  # the route ends here, and the planner will be asked at once
         wait = not (self.homing or self.planning.ending)
         rolling = rules.build(position, lead_in + route, rules.budget.left_s(now_s), stop=stop, wait=wait)
+        if not rules.clear(rolling):
+            self._retry_s = now_s + RETRY_S
+            return
         rolling = rules.nudged(rolling, target)
         self._sending = _Sending(
             self._upload(rolling, rules), rolling, route[0] if route else None, skipped, lead_in

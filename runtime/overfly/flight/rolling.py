@@ -28,7 +28,7 @@ WINDOW_S = 30.0
 HOLD_S = 15.0
 SLACK_S = 3.0  # a new mission fits by this much, so that noise does not soon make it overrun
 LAST_RADIUS_M = 2.0  # PX4's return starts from wherever the last waypoint is accepted
-HEADROOM_M = 0.7  # PX4 overshoots a climb by up to 1.3 m, and the band must hold to 1 m
+HEADROOM_M = 1.2  # PX4 overshoots a fast climb by up to 2 m, and the band must hold to 1 m
 HAIRPIN_M = 1.0
 OVERSHOOT_S = 2.5
 TIGHT_RADIUS_M = 1.0
@@ -69,6 +69,10 @@ class Rules:
         if ((route[:, 2] < self.band_m[0] - 0.01) | (route[:, 2] > self.band_m[1] + 0.01)).any():
             return "leaves the altitude band"
         return None if self.airspace.allows(route) else "leaves the field"
+
+    def clear(self, rolling: Rolling) -> bool:
+        """Whether every leg may be flown, the way home included: the search for that can come up empty."""
+        return self.airspace.allows(np.array([*(waypoint.point for waypoint in rolling.waypoints), self.top]))
 
     def detour(self, start: Point, xy: tuple[float, float]) -> list[Point]:
         """The corners on the way from `start` to `xy`, at the height of `start`, or the band's nearest."""
@@ -164,7 +168,8 @@ class Rules:
         def fits(points: list[Point]) -> bool:
             whole = head + points
             way_home = self.detour(whole[-1], self.airspace.home_xy)
-            return self.budget.cost_s(whole + way_home, self.airspace.home_xy) <= left_s
+            in_time = self.budget.cost_s(whole + way_home, self.airspace.home_xy) <= left_s
+            return in_time and self.airspace.allows(np.array([whole[-1], *way_home, self.top]))
 
         count = next((count for count in range(len(window), 0, -1) if fits(window[:count])), 0)
         kept = window[:count]
