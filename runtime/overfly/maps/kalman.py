@@ -26,7 +26,8 @@ def require_room(grid: Grid) -> None:
             cell_m *= 1.02
         raise InputError(
             f"an exact map of {cells:,} cells needs {8 * COPIES * cells**2 / 1e9:,.0f} GB, and may take "
-            f"half of this computer's {memory / 1e9:.0f} GB; use cells of {float(f'{cell_m:.2g}'):g} m or more"
+            f"half of this computer's {memory / 1e9:.0f} GB; "
+            f"use cells of {float(f'{cell_m:.2g}'):g} m or more"
         )
 
 

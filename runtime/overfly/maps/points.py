@@ -21,6 +21,7 @@ from overfly.sensing.observation import Observation
 FIT_EVERY = 20  # stations
 RENEWED = 12  # older tiles, with each new station
 SAMPLE_CELLS = 8000
+DOUBT = 0.5  # added to the variance of ground far from any reading, which may be of another kind
 SURPRISE = 0.5  # the share of unknown ground's chance that is the usual rate, whatever the bell curve says
 UNREAD = np.array([[0.0], [0.0], [1.0]])  # the layers of a cell far from every reading
 DRAWS = np.array([NormalDist().inv_cdf((i * 89 % 233 + 0.5) / 233) for i in range(233)])  # evenly shuffled
@@ -66,7 +67,7 @@ class PointMap:
 
     def _around(self, row: int, column: int, reach: int) -> Ints:
         offsets = np.argwhere(np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) < reach + 0.5)
-        tiles = offsets + (row - reach, column - reach)
+        tiles = offsets + np.array([row, column]) - reach
         tiles = tiles[((tiles >= 0) & (tiles < self._reached.shape)).all(axis=1)]
         new = tiles[~self._reached[tuple(tiles.T)]]
         self._reached[tuple(new.T)] = True
@@ -79,9 +80,9 @@ class PointMap:
         model = self.model
         pull, weight, left = UNREAD if cells is None else self._layers.reshape(3, -1)[:, cells]
         assert model is not None
-        # A prior measured on a few correlation lengths of track is itself uncertain.
-        patches = 1 + self._station_count * self._tile / (4 * model.length)
-        variance = left * (1 + 3 * left / patches)
+        # A prior measured on a few correlation lengths of ground is itself uncertain.
+        patches = 1 + self._station_count * self._tile**2 / 2 / (2 * np.pi * model.length**2)
+        variance = left * (1 + (DOUBT + 4 / patches) * left**2)
         return pull + (1 - weight) * model.mean, model.spread * np.sqrt(variance), left
 
     def near_readings(self) -> Ints:

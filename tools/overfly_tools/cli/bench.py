@@ -49,6 +49,14 @@ def survey(
 
 
 @app.command()
+def scale(json: Json = None, seed: Seed = 0) -> None:
+    """Fly 10,000 cells and 1,000,000, and compare the cost."""
+    from overfly_tools.bench.scale import bench_scale
+
+    bench_scale(json, seed)
+
+
+@app.command()
 def ch4(
     fields: Annotated[
         Path | None, Option(metavar="FILE.npz", help="Fly its `split` array, not generated fields.")
