@@ -1,7 +1,7 @@
 """CAtNIPP's benchmark: exact readings every 0.2 of a path across the unit square, and a Gaussian process.
 
 A step goes to any of the 30×30 points within 0.2, and always costs 0.2: it stands for a path of exactly that
-length between two readings, bent if need be. CAtNIPP itself is bound to a roadmap, and these planners are not.
+length between two readings, bent if need be. CAtNIPP is bound to a roadmap, and these planners are not.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ HEIGHT = 1.0  # nominal
 STEP = 0.2
 THRESHOLD = 0.4
 BUDGETS = (6, 8, 10, 12)
-MISSIONS = 10
+MISSIONS = 20
 
 
 def _step(start: Floats, end: Floats) -> Floats:

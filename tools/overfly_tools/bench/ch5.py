@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class Continuous(_Ch5):
         return scalar_view(self.map, self.threshold, self.map.sensor, self._reward, sigmas=1)
 
     def look(self, pose: Floats) -> None:
-        self.map.update(pose[:2], self._noise.normal(self.truth.flat[self.lattice.index(pose)], NOISE))
+        self.map.update(pose[:2], self._noise.normal(self.truth.item(int(self.lattice.index(pose))), NOISE))
 
     def scores(self) -> dict[str, float]:
         squares, variance = (self.map.mean - self.truth)[self.interest] ** 2, self.map.variance[self.interest]
@@ -137,11 +138,11 @@ class Discrete(_Ch5):
 
 
 _SHARED = Metric("information_integral", "II", 1, 100), Metric("final_uncertainty", "Unc.", 1, 100)
-METRICS = {
+METRICS: dict[object, tuple[Metric, ...]] = {
     Continuous: (*_SHARED, Metric("final_mll", "MLL", 1, 100), Metric("final_rmse", "RMSE", 2, 100), REPLAN),
     Discrete: (*_SHARED, Metric("final_miou", "mIoU", 1, 100), Metric("final_f1", "F1", 1, 100), REPLAN),
 }
-SCENARIOS = {
+SCENARIOS: dict[str, partial[Any]] = {
     "continuous-static": partial(Continuous, varying=False),
     "continuous-varying": partial(Continuous, varying=True),
     "discrete-static": partial(Discrete, varying=False),
@@ -163,9 +164,7 @@ def benchmark(
     paths = [Path(world) for world in worlds]
     if interesting and not any(path.is_dir() for path in paths):
         raise InputError("--interesting names a class of a label folder; give that folder with --world")
-    chosen: dict[str, partial[Trial]] = {
-        name: SCENARIOS[name] for name in scenarios or (() if paths else SCENARIOS)
-    }
+    chosen = {name: SCENARIOS[name] for name in scenarios or (() if paths else SCENARIOS)}
     for path in paths:
         chosen[str(path)] = (
             partial(Discrete, truth=label_field(path, SIDE, list(interesting)))
@@ -183,8 +182,6 @@ def benchmark(
         ],
         rewards=REWARDS,
         spent="seconds of flight",
-        notes=(
-            "Scores are times 100, as in the thesis. Higher is better for II, mIoU and F1; lower for the rest.",
-        ),
+        notes=("Scores are times 100, as in the thesis. Higher is better for II, mIoU and F1 only.",),
         setup={"seed": seed, "budget_s": BUDGET_S, "grid": GRID.shape, "interesting": list(interesting)},
     )

@@ -36,7 +36,7 @@ def run_jobs(
     scheduler: str | None = None,
     fresh: bool = False,
 ) -> Iterator[Result]:
-    """The results in order. With `fresh` each job has a process to itself; else one job at a time needs none."""
+    """The results in order. With `fresh`, each job has a process to itself."""
     call: Callable[[Callable[[], Result]], Result] = _in_fresh_process if fresh else _on_one_thread
     if scheduler is not None:
         if jobs:
@@ -51,7 +51,7 @@ def run_jobs(
         yield from map(call, work)
     else:
         with _processes(jobs) as pool, _stopping_children():
-            # Not `map`, which cancels: before Python 3.12, ending a pool with cancelled jobs prints a traceback.
+            # Not `map`, which cancels: before Python 3.12, a pool ended after that prints a traceback.
             for future in [pool.submit(call, job) for job in work]:
                 yield future.result()
 
@@ -122,12 +122,14 @@ def _on_cluster(
 
 
 def _connect(distributed: Any, address: str) -> Any:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):  # they log each failure that is raised below
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
+        distributed.comm.get_address_host_port(address)  # a client that fails on its address hangs at exit
         return distributed.Client(address, timeout=CONNECT_S, set_as_default=False)
     except (ValueError, TypeError):
         raise InputError(f"{address!r} is not a scheduler's address; give tcp://HOST:PORT") from None
     except OSError:
         raise OverflyError(
-            f"cannot reach a Dask scheduler at {address}; start one with `dask scheduler`, or check the address"
+            f"cannot reach a Dask scheduler at {address}; run `dask scheduler`, or check the address"
         ) from None
