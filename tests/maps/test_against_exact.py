@@ -69,6 +69,6 @@ def test_the_fit_finds_the_process_that_a_track_was_drawn_from():
         values.append(kept * values[-1] + rng.normal(0, np.sqrt(1 - kept**2)))
     stations = np.zeros((3000, COUNT + 1))
     stations[:, 0], stations[:, 2] = 2.5 * np.arange(3000), 20 + 3 * np.array(values)
-    model = fit(stations, 5)
+    model = fit(stations, np.arange(3000)[None], 5)
     assert model[:3] == pytest.approx((20, 3, 15), rel=0.25)
     assert model.nugget < 0.06

@@ -91,7 +91,7 @@ def _run(geometry: Geometry, look: Floats, row: int) -> tuple[int, int]:
 
 @kernel
 def _left(amount: float, share: Floats, cell: int, cap: float) -> float:
-    return min(amount * share[cell] if len(share) else amount, np.float32(cap))
+    return float(min(amount * share[cell] if len(share) else amount, np.float32(cap)))
 
 
 @kernel

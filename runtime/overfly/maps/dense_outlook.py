@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from overfly.arrays import Floats, Ints, kernel
+from overfly.arrays import Floats, Ints, Mask, kernel
 from overfly.maps.lowrank import downdated, extend, workspace
 from overfly.maps.measure import Measure, Measures, Sensor
 from overfly.maps.process import PointProbe
@@ -23,13 +23,14 @@ class DenseOutlook:
     """
 
     def __init__(
-        self, covariance: Floats, sensor: Sensor, worth: Floats, relative: bool, least_variance: float
+        self, covariance: Floats, sensor: Sensor, worth: Floats | Mask, relative: bool, least_variance: float
     ) -> None:
         self.worth, self.relative = np.ascontiguousarray(worth, np.float64).ravel(), relative  # [cell]
         self.variance = covariance.diagonal().copy()  # [cell], after the imagined looks
         self._least = float(least_variance) if relative else 0.0
         self._sensor = sensor if isinstance(sensor, PointProbe) else _remembered(sensor)
-        self._base, self._factor = covariance, np.empty((0, len(covariance)))
+        self._base = covariance
+        self._factor: Floats = np.empty((0, len(covariance)))
 
     @cached_property
     def covariance(self) -> Floats:

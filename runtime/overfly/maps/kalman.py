@@ -68,8 +68,8 @@ class KalmanMap(DenseMap):
     def update(self, measure: Measure, readings: Floats) -> None:
         cells = np.ascontiguousarray(measure.cells, np.int32)
         weights, noise_var = (np.ascontiguousarray(part, np.float64) for part in measure[1:])
-        factor, *scratch, spreads = workspace(*cells.shape, self.mean.size)
-        rank = extend(self.covariance, factor, 0, cells, weights, noise_var, *scratch, spreads)
+        factor, order, scales, spreads = workspace(len(cells), cells.shape[1], self.mean.size)
+        rank = extend(self.covariance, factor, 0, cells, weights, noise_var, order, scales, spreads)
         mean = self.mean.flatten()
         for row, i in enumerate(np.flatnonzero(weights.any(axis=1))):
             if spreads[row] > 0:

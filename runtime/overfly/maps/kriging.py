@@ -14,6 +14,9 @@ from overfly.arrays import Floats, Ints, kernel
 X, Y, VALUE, COUNT = range(4)  # of a station; x and y are in cells, from the first cell's centre
 NEIGHBOURS = 20
 REACH = 5  # tiles
+BESIDE = np.array(
+    [(0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0), (2, 1), (1, 2), (2, -1), (1, -2), (0, 4), (4, 0)]
+)
 FITTED = 600  # stations that a fit looks at, however many there are
 
 # A cell's mean is PULL + (1 - WEIGHT) · the prior's mean, and its variance LEFT · the prior's. So a new
@@ -28,7 +31,7 @@ class Model(NamedTuple):
     nugget: float  # share of the variance
 
 
-def fit(stations: Floats, tile: int) -> Model:
+def fit(stations: Floats, lattice: Ints, tile: int) -> Model:
     """From [station, 4] in the order flown. A survey dwells on hot spots, so crowded stations weigh less."""
     chosen = np.arange(0, len(stations), 1 + len(stations) // FITTED)
     place, value = stations[chosen, :VALUE], stations[chosen, VALUE]
@@ -40,11 +43,15 @@ def fit(stations: Floats, tile: int) -> Model:
     if len(stations) < 16:
         return Model(mean, spread, float(tile), 0.3)
 
-    # The semivariogram, between stations that were flown 1, 2, 4 ... apart.
-    earlier = chosen[:, None] - 2 ** np.arange(6)
-    step = stations[chosen, None] - stations[np.maximum(earlier, 0)]
-    apart = np.hypot(step[..., X], step[..., Y])[earlier >= 0]
-    half_square = 0.5 * (step[..., VALUE][earlier >= 0] / spread) ** 2
+    # The semivariogram, between stations that were flown 1, 2, 4 ... apart, and between neighbouring lines:
+    # a field with stripes along the lines looks smooth on any one of them.
+    squares = (2 * (place[:, None, ::-1] + 0.5) // tile).astype(int) + BESIDE
+    rows, columns = np.clip(squares, 0, np.array(lattice.shape) - 1).transpose(2, 0, 1)
+    other = np.hstack([chosen[:, None] - 2 ** np.arange(6), lattice[rows, columns]])
+    paired = (other >= 0) & (other != chosen[:, None])
+    step = stations[chosen, None] - stations[np.maximum(other, 0)]
+    apart = np.hypot(step[..., X], step[..., Y])[paired]
+    half_square = 0.5 * (step[..., VALUE][paired] / spread) ** 2
     band = np.log2(np.maximum(4 * apart / tile, 1)).astype(int)
     pairs = np.bincount(band)
     lag, found = (np.bincount(band, part)[pairs > 0] / pairs[pairs > 0] for part in (apart, half_square))

@@ -100,7 +100,7 @@ class Measures:
                 (0, max(readings - most, 0)),
                 (0, max(k - widest, 0)),
             )
-            self._stack = Measure(*(np.pad(part, more[: part.ndim]) for part in self._stack))
+            self._stack = Measure._make(np.pad(part, more[: part.ndim]) for part in self._stack)
         cells, weights, noise_var = (part[slot] for part in self._stack)
         weights[:] = 0
         cells[:readings, :k], weights[:readings, :k], noise_var[:readings] = measure

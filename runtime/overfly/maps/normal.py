@@ -9,8 +9,8 @@ from overfly.arrays import Floats, kernel
 
 def chance_above(mean: Floats, std: Floats, threshold: float) -> Floats:
     """The probability of `threshold` or more (thesis, Eq. 5.7)."""
-    flat = (np.ascontiguousarray(layer, np.float64).ravel() for layer in (mean, std))
-    return _chance_above(*flat, float(threshold)).reshape(mean.shape)
+    means, stds = (np.ascontiguousarray(layer, np.float64).ravel() for layer in (mean, std))
+    return _chance_above(means, stds, float(threshold)).reshape(mean.shape)
 
 
 @kernel

@@ -58,7 +58,7 @@ class PointMap:
 
         count = self._station_count
         if self.model is None or (fresh and (count < 2 * FIT_EVERY or count % FIT_EVERY == 0)):
-            self.model = fit(self._stations[:count], self._tile)
+            self.model = fit(self._stations[:count], self._lattice, self._tile)
         tiles = self._around(row // 2, column // 2, REACH if fresh else 1)
         if fresh:
             turns = (self._turn + np.arange(RENEWED)) % self._tile_count
