@@ -122,8 +122,7 @@ class _Surveyor(Surveyor):
 
     def warm_up(self) -> None:
         if self.mission.planner not in self._warm:
-            stock = Setup(planner=self.mission.planner)  # so that the order of the flights does not matter
-            Surveyor(stock.mission, stock.site).warm_up()
+            super().warm_up()
             self._warm.add(self.mission.planner)
 
     def plan(self, situation: Situation) -> Floats:

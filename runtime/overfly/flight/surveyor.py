@@ -5,6 +5,7 @@ That is what makes a replay exact. One thread uses it at a time.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -106,16 +107,18 @@ class Surveyor:
         field = shapely.box(0, 0, side_m, side_m)
         grid = Grid.covering(field.bounds, side_m / 30)
         site = Site(self.site.frame, field, field, shapely.Polygon(), grid, np.ones(grid.shape, bool), None)
-        rehearsal = Surveyor(
-            self.mission, site, planner=PLANNERS.get(self.mission.planner, self._make_planner)
-        )
-        rehearsal.begin(Airspace(site, (side_m / 2, side_m / 2)))
+        rehearsal = Surveyor(self.mission, site, planner=self._make_planner)
         pose = Pose(side_m / 2, side_m / 2, low_m)
         image = np.random.default_rng(0).random((self.camera.height_px, self.camera.width_px), np.float32)
         look = rehearsal.observe(image, pose, 0.0)
         assert look is not None
         rehearsal.fuse(look)
-        route = rehearsal.plan(Situation(np.array(pose[:3]), np.empty((0, 3)), 0, 3600.0))
-        self.motion.times(route)
-        pool(site.inside, 2)
         rehearsal.estimate()
+        pool(site.inside, 2)
+
+        # Once with the field unseen, and once with it seen and uneven: a planner may treat them differently.
+        task, unseen = rehearsal.task(Airspace(site, pose[:2])), rehearsal.view()
+        striped = (np.indices(grid.shape)[0] < 5).astype(np.float32)
+        for view in (unseen, replace(unseen, chance=striped, seen=site.inside)):
+            planner = PLANNERS.get(self.mission.planner, self._make_planner)(task)
+            self.motion.times(planner.plan(view, Situation(np.array(pose[:3]), np.empty((0, 3)), 0, 3600.0)))
