@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import yaml
 from affine import Affine
 
@@ -61,3 +62,13 @@ def test_a_planner_file_flies_and_replays_only_when_the_command_line_names_it(tm
     summary = json.loads(Path("again/summary.json").read_text())
     assert summary["planner"] == "mine.py"
     assert summary["replay"]["identical_plans"] == summary["replay"]["plans"] > 3
+
+
+def test_a_flight_whose_planner_file_fails_comes_home_and_names_the_line(tmp_path):
+    source = (EXAMPLES / "two_step.py").read_text(encoding="utf-8")
+    (tmp_path / "p.py").write_text(source.replace("best = max", "assert state.left > 150; best = max"))
+    camera, flight = {"fov_deg": 60, "pixels": [80, 64]}, {"altitude_m": [10, 20], "budget_s": 200}
+    mission = api.parse_mission({"interest": {"highest_percent": 10}, "sensor": camera, "flight": flight})
+    with pytest.raises(api.OverflyError, match=r"p\.py, line 18: AssertionError"):
+        api.simulate(mission, api.generate_world(0, 5000), tmp_path / "out", planner=tmp_path / "p.py")
+    assert json.loads((tmp_path / "out/summary.json").read_text())["end_reason"] == "planner failed"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from overfly.errors import InputError, OverflyError
-from overfly_tools.plugin import MakePlanner, find_planner
+from overfly_tools.plugin import MakePlanner, find_planner, raise_failure
 
 if TYPE_CHECKING:
     from overfly.maps.view import View
@@ -72,9 +72,10 @@ def simulate(
     else:
         name = str(planner or mission.planner)
         make = find_planner(name, files=planner is not None)
-    return simulation.simulate(
-        mission.model_copy(update={"planner": name}), world, out, seed=seed, planner=make
-    )
+    named = mission.model_copy(update={"planner": name})
+    summary = simulation.simulate(named, world, out, seed=seed, planner=make)
+    raise_failure(make)
+    return summary
 
 
 def benchmark(

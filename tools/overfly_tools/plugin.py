@@ -9,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -29,6 +29,7 @@ MakePlanner = Callable[[Any], "Planner"]  # from a Task; in flight the task is a
 class PlannerFile:
     path: str
     source: bytes
+    failures: list[OverflyError] = field(default_factory=list, compare=False)
 
     def __call__(self, task: Any) -> "Planner":
         return _Traced(self, task)
@@ -38,12 +39,12 @@ class _Traced:
     """A user's planner, whose failures name the line of their file."""
 
     def __init__(self, file: PlannerFile, task: Any) -> None:
-        self._path, make = file.path, _planner_class(file)
-        with _blaming(self._path, OverflyError):
+        self._file, make = file, _planner_class(file)
+        with _blaming(self._file, OverflyError):
             self._planner = make(task)
 
     def plan(self, view: "View", situation: "Situation") -> "Floats":
-        with _blaming(self._path, OverflyError):
+        with _blaming(self._file, OverflyError):
             return self._planner.plan(view, situation)
 
 
@@ -70,12 +71,18 @@ def find_planner(name: str, *, files: bool = True) -> MakePlanner:
     return PLANNERS[name]
 
 
+def raise_failure(planner: MakePlanner) -> None:
+    """After a flight, which comes home when its planner fails: the author still needs the cause."""
+    if isinstance(planner, PlannerFile) and planner.failures:
+        raise planner.failures[0]
+
+
 @cache
 def _planner_class(file: PlannerFile) -> MakePlanner:
     module = ModuleType(f"overfly_planner_{hashlib.sha256(file.source).hexdigest()[:12]}")
     module.__file__ = file.path
     sys.modules[module.__name__] = module  # dataclasses look their module up
-    with _blaming(file.path, InputError):
+    with _blaming(file, InputError):
         exec(compile(file.source, file.path, "exec"), module.__dict__)
     found = {
         value
@@ -94,11 +101,12 @@ def _planner_class(file: PlannerFile) -> MakePlanner:
 
 
 @contextmanager
-def _blaming(path: str, failure: type[OverflyError]) -> Iterator[None]:
-    """Turns any error into one line, with the last line of the file `path` that it passed through."""
+def _blaming(file: PlannerFile, failure: type[OverflyError]) -> Iterator[None]:
+    """Turns any error into one line, with the last line of the file that it passed through."""
     try:
         yield
     except Exception as error:
-        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == path]
-        where = f"{path}, line {lines[-1]}" if lines else path
-        raise failure(f"{where}: {type(error).__name__}: {error}") from error
+        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file.path]
+        where = f"{file.path}, line {lines[-1]}" if lines else file.path
+        file.failures.append(failure(f"{where}: {type(error).__name__}: {error}"))
+        raise file.failures[-1] from error

@@ -27,7 +27,7 @@ from overfly_hil.simulation import simulate
 from overfly_hil.world import World
 from overfly_tools.cli.planning import read_mission, unset_for_real_flight
 from overfly_tools.cli.terminal import announcing_compilation, flight_progress, print_result
-from overfly_tools.plugin import find_planner
+from overfly_tools.plugin import find_planner, raise_failure
 from overfly_tools.replay import replay as replay_flight
 from overfly_tools.report import build_report
 
@@ -152,7 +152,9 @@ def _simulate(
         summary = simulate(
             mission, world, folder, seed=seed, planner=planner, rig=rig, resume=resume, audience=audience
         )
-    return _conclude(folder, summary)
+    report = _conclude(folder, summary)
+    raise_failure(planner)
+    return report
 
 
 def _conclude(folder: Path, summary: dict[str, Any]) -> Path | None:
