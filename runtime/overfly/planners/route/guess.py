@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from overfly.arrays import Floats
+from overfly.maps.normal import chance_above
 from overfly.maps.pooling import pool
 from overfly.maps.view import View
 
@@ -18,6 +19,11 @@ SIDE = 16  # the most blocks along either axis
 LENGTHS = (0.2, 0.6, 2.0)  # in sides of the field
 FITTED_ON = 48  # blocks
 KRIGED_FROM = 90
+SHARPEN = 1.5
+FAR = 0.6  # assumed far from anything seen: hopeful, since a walk that finds nothing there can turn back
+SURE2 = 0.03  # the least variance of a kriged number
+LEVEL2 = 0.05  # the variance of the field's mean
+LEAST = 0.01  # no guess is nearer than this to 0 or 1
 SPREAD2 = 0.25  # the variance of a fair coin
 
 
@@ -25,13 +31,13 @@ class Guess:
     def __init__(self, view: View) -> None:
         self._block = math.ceil(max(view.grid.shape) / SIDE)
         self._cells = pool(view.inside, self._block)
-        self._prior = float(view.chance[view.inside].mean())
+        self._prior = float(np.clip(view.chance[view.inside].mean(), LEAST, 1 - LEAST))
         rows, columns = np.indices(self._cells.shape).reshape(2, -1).astype(np.float32) / max(
             self._cells.shape
         )
         apart = [np.abs(axis[:, None] - axis) for axis in (rows, columns)]
         along = [[np.exp(-axis / np.float32(length)) for length in LENGTHS] for axis in apart]
-        self._kernels = np.array([a * b * SPREAD2 for a, b in itertools.product(*along)])
+        self._kernels = np.array([a * b * SPREAD2 + LEVEL2 for a, b in itertools.product(*along)])
 
     def chance(self, view: View) -> Floats:
         counts = pool(view.seen, self._block).ravel()
@@ -43,12 +49,19 @@ class Guess:
 
         def system(kernels: Floats, most: int) -> tuple[Floats, Floats, Floats]:
             used = known[np.linspace(0, len(known) - 1, min(most, len(known))).astype(int)]
-            return used, kernels[..., used[:, None], used] + np.diag(noise[used]), means[used] - self._prior
+            return used, kernels[..., used[:, None], used] + np.diag(noise[used]), means[used] - FAR
 
         _, covariances, values = system(self._kernels, FITTED_ON)
         misfits = values @ np.linalg.solve(covariances, values[None, :, None])[..., 0].T
         best = self._kernels[np.argmin(misfits + np.linalg.slogdet(covariances)[1])]
         used, covariance, values = system(best, KRIGED_FROM)
-        coarse = (self._prior + np.linalg.solve(covariance, values) @ best[used]).reshape(self._cells.shape)
+        weights = np.linalg.inv(covariance) @ best[used]
+        mean, variance = FAR + values @ weights, best[0, 0] - (weights * best[used]).sum(axis=0)
+        # The truth is a yes or a no, so the surer the kriged number, the nearer to one of them it stands for.
+        coarse = chance_above(mean, np.sqrt(np.maximum(variance, 0) + SURE2) / SHARPEN, 0.5).reshape(
+            self._cells.shape
+        )
         fine = cv2.resize(coarse, None, fx=self._block, fy=self._block)[: view.grid.rows, : view.grid.columns]
-        return np.where(view.seen, view.chance, np.clip(fine, 0.03, 1) * view.inside)
+        near = np.clip(fine, LEAST, 1 - LEAST)
+        yes, no = view.chance * near / self._prior, (1 - view.chance) * (1 - near) / (1 - self._prior)
+        return np.where(view.seen, yes / (yes + no), near) * view.inside

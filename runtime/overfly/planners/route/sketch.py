@@ -16,7 +16,7 @@ NONE = np.empty((0, 0), np.float32)
 
 class Sketch(NamedTuple):
     weight: Floats  # [cell] for images: the chance of interest times the uncertainty
-    total: float
+    unit: float  # of gain: one cell's weight for images, and all that there is to gain for points
     # Images. A cell is left with 1 / (1 + all that is added to it) of its uncertainty.
     cells: Ints  # [pose, k]
     added: Floats  # [pose, k]; a 0 ends the list
@@ -38,7 +38,15 @@ class Workspace(NamedTuple):
 
 def of_images(cells: Ints, added: Floats, weight: Floats) -> Sketch:
     weight = np.ascontiguousarray(weight, np.float32).ravel()
-    return Sketch(weight, float(weight.sum()) + 1e-30, cells, added, np.empty((0, 0)), NONE, 0.0)
+    return Sketch(
+        weight,
+        float(weight @ weight / (weight.sum() + 1e-30)) + 1e-30,
+        cells,
+        added,
+        np.empty((0, 0)),
+        NONE,
+        0.0,
+    )
 
 
 def of_points(among: Floats, across: Floats, variance: Floats, chance: Floats, noise_var: float) -> Sketch:

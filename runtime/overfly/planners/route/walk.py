@@ -1,6 +1,6 @@
 """`route` where looks are taken only at the poses of a lattice, as in the papers' tasks.
 
-As in flight, it holds a plan for the whole remaining budget, and anneals it a little further after each look.
+As in flight, it holds a long plan within the budget, and anneals it a little further after each look.
 """
 
 import math
@@ -18,10 +18,15 @@ from overfly.planners.route import sketch
 from overfly.planners.route.guess import Guess
 from overfly.planners.route.walk_search import Graph, improve
 
-MOST_STEPS = 100  # planned at a time
 SAMPLE_CELLS = 170
-MOVES = {"images": 2500, "points": 900}
-HEAT = 0.02
+# By (point readings, early gains): steps planned, changes tried a plan, and heat. Where early gains count
+# most, steps beyond the fortieth only dilute the search.
+EFFORT = {
+    (False, False): (100, 2000, 0.65),
+    (False, True): (40, 800, 0.06),
+    (True, False): (100, 600, 0.01),
+    (True, True): (40, 400, 0.005),
+}
 FIRST_PLAN = 3  # times the effort of the others
 
 
@@ -49,7 +54,7 @@ class Walk:
     def plan(self, view: View, situation: Situation) -> Floats:
         graph, here = self._graph, int(self._lattice.index(situation.position))
         model = self._sketch(view)
-        moves = MOVES["points" if len(model.among) else "images"]
+        steps, moves, heat = EFFORT[len(model.among) > 0, self._task.early]
         if self._aims is None:
             self._aims, moves = np.empty(0, np.int64), FIRST_PLAN * moves
         while len(self._aims) and self._aims[0] == here:
@@ -63,11 +68,11 @@ class Walk:
             self._aims,
             here,
             float(situation.time_left_s - astray),
-            MOST_STEPS,
+            steps,
             graph,
             model,
             self._task.early,
-            HEAT,
+            heat,
             moves,
             int(self._random.integers(2**31)),
         )

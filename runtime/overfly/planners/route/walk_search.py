@@ -37,9 +37,7 @@ def improve(
     moves: int,
     seed: int,
 ) -> tuple[Ints, Ints, float]:
-    """The best (aims, walk, score) met. The score is the fall in the logarithm of the uncertainty that
-    matters: at the end, or if `early`, on average over the budget.
-    """
+    """The best (aims, walk, score) met. The score is taken at the end, or if `early`, all along."""
     np.random.seed(seed)
     room = most_steps + 2
     current, trial = np.empty(room, np.int64), np.empty(room, np.int64)
@@ -54,7 +52,7 @@ def improve(
         length = _change(trial, count, start, graph) if move else count
         steps, length = _expand(trial, length, start, budget, graph, walk, times)
         look_along(sketch, work, walk, steps, gains)
-        tried = _score(gains, times, steps, sketch.total, budget, early)
+        tried = _score(gains, times, steps, sketch, budget, early)
         if tried >= score + heat * (1 - move / (moves + 1)) * math.log(np.random.random() + 1e-300):
             current, trial, count, score = trial, current, length, tried
             if score > best_score:
@@ -63,14 +61,15 @@ def improve(
 
 
 @kernel
-def _score(gains: Floats, times: Floats, steps: int, total: float, budget: float, early: bool) -> float:
-    left, score = 1.0, 0.0
+def _score(gains: Floats, times: Floats, steps: int, sketch: Sketch, budget: float, early: bool) -> float:
+    """Point readings cut the uncertainty by orders of magnitude, so their gains are counted on a log scale."""
+    gained = level = mean = 0.0
     for step in range(steps):
-        left -= gains[step] / total
-        if early:
-            until = times[step + 1] if step + 1 < steps else budget
-            score -= math.log(max(left, 1e-9)) * (until - times[step]) / budget
-    return score if early else -math.log(max(left, 1e-9))
+        gained += gains[step] / sketch.unit
+        if early or step == steps - 1:
+            level = -math.log(max(1 - gained, 1e-9)) if len(sketch.among) else gained
+            mean += level * ((times[step + 1] if step + 1 < steps else budget) - times[step]) / budget
+    return mean if early else level
 
 
 @kernel
