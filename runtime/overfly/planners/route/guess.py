@@ -1,7 +1,7 @@
 """The interest of unseen cells, guessed from seen ones where the map itself links only close neighbours.
 
-It is kriging of the chance of interest on a coarse grid. The length of its kernel along each axis is whichever
-of a few explains the seen cells best.
+It is kriging of the chance of interest on a coarse grid. The length of its kernel along each axis is
+whichever of a few explains the seen cells best.
 """
 
 import itertools

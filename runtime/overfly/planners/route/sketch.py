@@ -1,7 +1,7 @@
 """A quick model of what a whole walk of looks gains, for annealing to ask thousands of times.
 
-Images are taken to add information to the cells in view and to no others. Point readings of a Gaussian process
-say little anywhere but through correlation, so they are followed exactly, on a sample of the cells.
+Images are taken to add information to the cells in view and to no others. Point readings of a Gaussian
+process say little anywhere but through correlation, so they are followed exactly, on a sample of the cells.
 """
 
 import math

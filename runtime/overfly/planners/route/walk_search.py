@@ -62,7 +62,7 @@ def improve(
 
 @kernel
 def _score(gains: Floats, times: Floats, steps: int, sketch: Sketch, budget: float, early: bool) -> float:
-    """Point readings cut the uncertainty by orders of magnitude, so their gains are counted on a log scale."""
+    """Point readings cut the uncertainty by orders of magnitude, so their gains count on a log scale."""
     gained = level = mean = 0.0
     for step in range(steps):
         gained += gains[step] / sketch.unit
