@@ -99,3 +99,10 @@ def test_check_describes_it_and_a_real_flight_refuses_it(tmp_path, capsys):
 def test_a_camera_has_no_spacing():
     with pytest.raises(InputError, match="spacing_m is for kind: point"):
         mission(kind="scalar", fov_deg=60, pixels=[64, 64], spacing_m=5)
+
+
+def test_a_short_flight_has_hot_spots_of_its_own():
+    surveyor = surveyor_after([(Pose(x, 101, 10), np.sin(x / 15)) for x in range(200)])
+    assert (surveyor.chance()[np.isfinite(surveyor.seen_from_m)] > 0.5).mean() == pytest.approx(
+        0.08, abs=0.02
+    )

@@ -27,14 +27,12 @@ class Objective(ABC):
         """In the sensor's units. A percentile is NaN before any ground is seen."""
         if self._fixed is not None:
             return self._fixed
-        mean = self._values()
-        if not mean.size:
-            return math.nan
-        return self.sign * float(np.quantile(self.sign * mean.astype(np.float64), 1 - self._share))
+        samples = [self.sign * values.astype(np.float64) for values in self._samples() if values.size]
+        return self.sign * min((float(np.quantile(s, 1 - self._share)) for s in samples), default=math.nan)
 
     @abstractmethod
-    def _values(self) -> Floats:
-        """A sample that stands for the field."""
+    def _samples(self) -> list[Floats]:
+        """Values that stand for the field. Of several samples' percentiles, the mildest counts."""
 
     @abstractmethod
     def chance(self) -> Floats:
@@ -48,8 +46,8 @@ class HotSpots(Objective):
         super().__init__(interest)
         self._belief, self._cells = belief, int(belief.inside.sum())
 
-    def _values(self) -> Floats:
-        return self._belief.sampled_values()
+    def _samples(self) -> list[Floats]:
+        return [self._belief.sampled_values()]
 
     def chance(self) -> Floats:
         """[row, column]. Unseen cells take after the seen ones near them, and else after the whole field."""

@@ -97,18 +97,26 @@ class PointMap:
 
 
 class PointSpots(Objective):
-    """Readings crowd where the interest is, so a percentile is of what the map expects of the whole field."""
+    """Readings crowd where the interest is, so a percentile is of what the map expects of the whole field.
+
+    It is never beyond that of the ground seen, or a short flight would report no hot spots at all.
+    """
 
     def __init__(self, interest: Interest, belief: PointMap) -> None:
         super().__init__(interest)
         self._belief, cells = belief, np.flatnonzero(belief.inside)
         self._sample = cells[np.linspace(0, len(cells) - 1, SAMPLE_CELLS).astype(int)]
 
-    def _values(self) -> Floats:
-        if self._belief.model is None:
-            return np.empty(0)
-        mean, std, _ = self._belief.at(self._sample)
-        return mean + std * np.resize(DRAWS, SAMPLE_CELLS)
+    def _samples(self) -> list[Floats]:
+        belief = self._belief
+        if belief.model is None:
+            return []
+        mean, std, _ = belief.at(self._sample)
+        seen = np.flatnonzero(np.isfinite(belief.seen_from_m) & belief.inside)
+        return [
+            mean + std * np.resize(DRAWS, SAMPLE_CELLS),
+            belief.at(seen[:: 1 + len(seen) // SAMPLE_CELLS])[0],
+        ]
 
     def chance(self) -> Floats:
         belief = self._belief
