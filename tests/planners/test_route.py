@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 import shapely
 
+from overfly.planners.base import Situation
 from overfly.planners.coverage import Coverage
 from overfly.planners.route import Route
 from overfly.planners.route.anneal import Aim
 from overfly.planners.route.search import Search
 from overfly.planners.route.swath import Ground, sweep
-from support.planning import HOLED_L, SQUARE, fly, spots, task_for
+from support.planning import HOLED_L, SQUARE, fly, spots, task_for, view_of
 
 
 def t90(flown, hot):
@@ -30,6 +31,19 @@ def test_with_nothing_interesting_it_looks_everywhere_and_lands():
     flown = fly(Route(task), task, site, spots(site))
     assert flown.seen[site.inside].mean() > 0.97
     assert flown.time_s < 0.5 * fly(Coverage(task), task, site, spots(site)).time_s
+
+
+def test_a_pass_that_found_nothing_is_followed_by_the_ground_it_left_out():
+    task, site = task_for(SQUARE)
+    planner, nothing = Route(task), spots(site)
+    chance = np.full(site.grid.shape, 0.05, np.float32)
+    start = Situation(np.array([3.0, 3.0, 10.0]), np.empty((0, 3)), 0, 1000.0)
+    assert planner.plan(view_of(site, chance, nothing, nothing), start)[:, 2].max() > 30
+
+    unseen = spots(site, (190, 150), radius_m=25)
+    last_leg = Situation(np.array([30.0, 20.0, 40.0]), np.array([[20.0, 20.0, 35.0]]), 1, 800.0)
+    route = planner.plan(view_of(site, 0.001 * chance * unseen, ~unseen, nothing), last_leg)
+    assert np.hypot(*(route[:, :2] - (190, 150)).T).min() < 25
 
 
 def test_with_everything_interesting_it_mows():

@@ -18,6 +18,7 @@ class Route:
         self._task = task
         search = Search(task)
         self._scout, self._tour = Scout(search), Tour(search)
+        self._fruitless = False  # the pass is ending, and has found nothing to inspect
 
     def plan(self, view: View, situation: Situation) -> Floats:
         task, ahead = self._task, situation.ahead
@@ -43,6 +44,7 @@ class Route:
             return self._tour.plan(view, route, fixed, time_s, scouting=False)[1:]
         if high == 1:
             self._tour.forget()
+            self._fruitless = False
         low = route[high:] if high > 1 else route[:0]
 
         scout_s = task.motion.times(scouted)[-1]
@@ -55,4 +57,10 @@ class Route:
             low = np.vstack([join(task.airspace, scouted[-1], low[:1]), low[1:]])
             low[:, 2] = self._tour.height_m
         fixed = max(len(scouted), committed)
-        return self._tour.plan(view, np.vstack([scouted, low]), fixed, time_s, scouting=True)[1:]
+        route = self._tour.plan(view, np.vstack([scouted, low]), fixed, time_s, scouting=not self._fruitless)
+        if len(route) == committed and not self._fruitless:
+            # Adding nothing would end the flight, with the ground that the pass left out never seen.
+            self._fruitless = True
+            self._tour.forget()
+            route = self._tour.plan(view, route, committed, time_s, scouting=False)
+        return route[1:]
