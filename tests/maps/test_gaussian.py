@@ -59,6 +59,22 @@ def test_unseen_ground_returns_to_the_prior_with_distance():
     assert std[2, 39] >= PRIOR.spread
 
 
+def test_a_glimpse_of_one_corner_claims_little_about_the_far_side():
+    ground = texture(GRID.shape) + 0.3 * np.arange(40)
+    mean, std = mapped((ground[:5, :5], 10), prior=None).estimate()
+    assert np.mean(np.abs(mean - ground) <= 2 * std) > 0.9
+
+
+def test_crop_rows_finer_than_a_cell_are_allowed_for():
+    fine = cv2.GaussianBlur(texture((403, 403)), (0, 0), 1.5)
+    truth, misplaced = (
+        cv2.resize(part, GRID.shape, interpolation=cv2.INTER_AREA)
+        for part in (fine[3:, 3:], fine[:-3, :-3])  # 0.6 m each way, the pose error from 40 m
+    )
+    mean, std = mapped(*[(misplaced, 40)] * 20, prior=None).estimate()
+    assert 0.9 < np.mean(np.abs(mean - truth)[10:30, 10:30] <= 2 * std[10:30, 10:30]) < 0.99
+
+
 def test_an_empty_map_knows_nothing():
     belief = mapped(prior=None)
     assert np.isnan(belief.estimate()).all()

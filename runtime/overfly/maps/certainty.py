@@ -65,8 +65,13 @@ def _bend2(values: Floats, row: int, column: int) -> float:
 
 
 @kernel
-def deviation(state: Floats, cells: Ints, cell_m: float, spread: float, errors: Errors) -> Floats:
-    """The standard deviation of seen cells. Bends in and around a cell betray texture finer than the cell."""
+def deviation(
+    state: Floats, cells: Ints, cell_m: float, grain: float, spread: float, errors: Errors
+) -> Floats:
+    """The standard deviation of seen cells.
+
+    Bends in and around a cell betray texture finer than the cell, and so does the `grain` of the whole field.
+    """
     values = state[VALUE]
     rows, columns = values.shape
     std = np.empty(len(cells), np.float32)
@@ -80,7 +85,8 @@ def deviation(state: Floats, cells: Ints, cell_m: float, spread: float, errors: 
                     count += 1
         south, north, west, east = _steps(values, row, column)
         slope2 = ((north - south) ** 2 + (east - west) ** 2) / 4
-        change = math.sqrt(0.55 * slope2 + 0.2 * _bend2(values, row, column) + 0.22 * around2 / count)
+        change = math.sqrt(0.55 * slope2 + 0.2 * _bend2(values, row, column) + 0.42 * around2 / count)
+        change *= 0.5 + 0.85 * grain
         reach_m, off_centre_m = state[REACH, row, column], state[OFF_CENTRE, row, column]
         lasting = lasting_error(reach_m, off_centre_m, change / cell_m / spread, errors)
         std[k] = spread * math.sqrt(state[RANDOM, row, column] + lasting**2)

@@ -20,12 +20,13 @@ from overfly.maps.certainty import (
     deviation,
     lasting_error,
 )
-from overfly.maps.prior import Prior, estimate_prior
+from overfly.maps.prior import Prior, estimate_prior, grain
 from overfly.mission.grid import Grid
 from overfly.sensing.observation import Observation
 
 SAMPLE_CELLS = 4000  # statistics of the whole field use this many cells, however large it is
 PRIOR_EVERY = 25  # frames
+GLIMPSE_CELLS = 3000  # having seen only this many can double the variance of far ground
 
 
 class GaussianMap:
@@ -102,7 +103,8 @@ class GaussianMap:
             return mean, std
         prior = self.prior
         mean[:] = self._state[VALUE]
-        std.flat[self.seen] = deviation(self._state, self.seen, self.grid.cell_m, prior.spread, self._errors)
+        scale = (self.grid.cell_m, grain(self._state[VALUE], self.sample), prior.spread)
+        std.flat[self.seen] = deviation(self._state, self.seen, *scale, self._errors)
         unseen = np.isnan(mean)
         distance, nearest = cv2.distanceTransformWithLabels(
             unseen.astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
@@ -112,7 +114,10 @@ class GaussianMap:
         correlation = np.exp(-distance[guessed] * self.grid.cell_m / prior.length_m)
         # A prior measured on a few correlation lengths of ground is itself uncertain.
         patches = 1 + self._seen_count * self.grid.cell_m**2 / (2 * math.pi * prior.length_m**2)
-        far_variance = prior.spread**2 * (1 + 3 / patches)
+        # One small patch cannot show how the field changes over longer distances than its own width.
+        widths = distance[guessed] / math.sqrt(self._seen_count)
+        drift = np.minimum(2 * widths, GLIMPSE_CELLS / self._seen_count) * self._estimates_prior
+        far_variance = prior.spread**2 * (1 + 3 / patches) * (1 + drift)
         mean[guessed] = prior.mean + correlation * (mean[~unseen][source] - prior.mean)
         std[guessed] = np.sqrt(
             far_variance * (1 - correlation**2) + (correlation * std[~unseen][source]) ** 2

@@ -23,7 +23,7 @@ def estimate_prior(values: Floats, sample: Ints, cell_m: float, noise: float) ->
     seen = values.ravel()[sample].astype(np.float64)
     mean = float(seen.mean())
     # A featureless field still has a scale, set by the sensor's noise or else by rounding.
-    spread = max(float(seen.std()), noise, 1e-6 * abs(mean), 1e-12)
+    spread = max(float(seen.std()), noise, 1e-5 * abs(mean), 1e-12)
     near = _semivariance(values, sample, 1)
     lag, reached = 1, near
     while reached < (1 - 1 / math.e) * spread**2 and lag < max(values.shape):
@@ -34,6 +34,12 @@ def estimate_prior(values: Floats, sample: Ints, cell_m: float, noise: float) ->
     correlation = min(max(1 - reached / spread**2, 0.05), 0.6) if math.isfinite(reached) else 0.05
     slope = math.sqrt(2 * near) if near > 0 else spread
     return Prior(mean, spread, -lag * cell_m / math.log(correlation), slope / cell_m)
+
+
+def grain(values: Floats, sample: Ints) -> float:
+    """How rough the ground is from cell to cell: 0.25 if it is smooth, 0.5 if Brownian, 1 if white noise."""
+    near, farther = (_semivariance(values, sample, lag) for lag in (1, 2))
+    return min(max(near / farther, 0.25), 1.0) if near > 0 and farther > 0 else 0.5
 
 
 @kernel
