@@ -171,3 +171,5 @@ def test_the_words_never_flatter():
     assert words.verdict(short).startswith("It inspected 40%")
     half_seen = {"hotspots": 0, "hotspots_inspected": 0, "seen_m2": 50, "field_m2": 100}
     assert words.headline(half_seen) == "No hot spots found in the 50% of the field seen"
+    one_spot = half_seen | {"hotspots": 1, "hotspots_inspected": 1}
+    assert words.headline(one_spot) == "Found 1 hot spot in the 50% of the field seen and inspected it"

@@ -35,10 +35,11 @@ def headline(summary: dict[str, Any]) -> str:
     spots, inspected = summary["hotspots"], summary["hotspots_inspected"]
     if not summary["seen_m2"]:
         return "Nothing was mapped"
+    seen = summary["seen_m2"] / summary["field_m2"]
+    where = "" if seen > 0.99 else f" in the {percent(seen)} of the field seen"
     if not spots:
-        share = summary["seen_m2"] / summary["field_m2"]
-        return "No hot spots found" + ("" if share > 0.99 else f" in the {percent(share)} of the field seen")
-    found = f"Found {counted(spots, 'hot spot')}"
+        return f"No hot spots found{where}"
+    found = f"Found {counted(spots, 'hot spot')}{where}"
     if inspected == spots:
         return f"{found} and inspected {'it' if spots == 1 else 'them all'}"
     share = summary["hotspots_inspected_m2"] / summary["hotspots_m2"]
