@@ -2,6 +2,7 @@
 
 import os
 import socket
+import termios
 import tty
 from contextlib import closing
 
@@ -67,6 +68,23 @@ def test_tcp_connects_again():
                     transport.write(word)
                     assert peer.recv(99) == word
                 assert transport.read(1) == transport.read(0) == b""
+
+
+def test_an_adapter_that_goes_while_it_is_reopened_is_tried_again(monkeypatch):
+    def gone(*_):
+        raise termios.error(5, "Input/output error")
+
+    master, slave = os.openpty()
+    with closing(open_transport(os.ttyname(slave))) as transport:
+        transport.close()
+        with monkeypatch.context() as patch:
+            patch.setattr(termios, "tcflush", gone)
+            assert transport.read(0) == b""
+        transport.read(0)
+        os.write(master, b"back")
+        assert read(transport) == b"back"
+    os.close(master)
+    os.close(slave)
 
 
 def test_a_serial_port_is_opened_again_after_it_was_unplugged(tmp_path):

@@ -143,6 +143,8 @@ class Airframe:
             and setpoint.kind in (dyn.FLY, dyn.TAKE_OFF)
             and setpoint.point[2] > 0.3
         )
+        if armed and setpoint and setpoint.kind == dyn.STEER:
+            lifting = self._order[dyn.STICKS, 2] > 0
         self._contact_s = self._contact_s + TICK_S if lifting else 0.0
         if self._contact_s >= SPOOL_UP_S:
             self.landed, self._contact_s = False, 0.0

@@ -132,6 +132,8 @@ class _Surveyor(Surveyor):
 class Companion:
     """One run of overfly. Setting `surveyor.answer` puts that in the planner's place."""
 
+    synthetic = True
+
     def __init__(self, setup: Setup, folder: Path, *, threaded: bool = False) -> None:
         self._setup, self._threaded = setup, threaded
         planner = None if isinstance(setup.planner, str) else setup.planner
@@ -154,7 +156,7 @@ class Companion:
                 clock=clock,
                 camera=camera,
                 arm=arm,
-                synthetic=True,
+                synthetic=self.synthetic,
                 threaded=self._threaded,
                 on_progress=on_progress,
             ).run()

@@ -57,12 +57,14 @@ class _Udp(_Socket):
     """Listening, it answers everyone heard of late, since a ground station may share the port."""
 
     PEER_S = 10.0
+    BUFFER_BYTES = 1 << 20  # Linux's default holds 256 packets, which a fast simulator sends in 50 ms
 
     def __init__(self, address: tuple[str, int], listen: bool) -> None:
         super().__init__(socket.SOCK_DGRAM)
         self._fixed = None if listen else address
         self._heard_s: dict[Any, float] = {}
         try:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, self.BUFFER_BYTES)
             self._socket.bind(address if listen else ("", 0))
         except OSError:
             self.close()
@@ -71,7 +73,7 @@ class _Udp(_Socket):
     def take(self) -> bytes:
         chunks = []
         with contextlib.suppress(BlockingIOError):
-            for _ in range(1000):
+            for _ in range(4000):
                 data, peer = self._socket.recvfrom(65535)
                 chunks.append(data)
                 self._heard_s[peer] = time.monotonic()
@@ -104,9 +106,14 @@ class _Tcp(_Socket):
 
 class _Serial:
     def __init__(self, device: str, baud: int) -> None:
+        import termios
+
         import serial
 
-        self._port = serial.Serial(device, baud, timeout=0, write_timeout=0, exclusive=True)
+        try:
+            self._port = serial.Serial(device, baud, timeout=0, write_timeout=0, exclusive=True)
+        except termios.error as error:  # an adapter that goes again while it is being opened
+            raise OSError(*error.args) from error
 
     def fileno(self) -> int:
         return int(self._port.fileno())

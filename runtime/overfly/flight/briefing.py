@@ -23,6 +23,7 @@ ANSWER_S = 10.0
 NO_FENCE_S = 30.0
 HOME_MOVED_M = 1.0
 CHECK_S = 1.0
+ASK_AGAIN_S = 3.0
 
 # What still matters once it flies: whether this is a vehicle that may be steered at all.
 IN_FLIGHT = ("simulation", "firmware")
@@ -67,6 +68,10 @@ class Briefing:
         if not self.findings or (not vehicle.armed and now_s - self._checked_s > CHECK_S):
             self._check(now_s, vehicle, home_xy, camera)
         levels = [found.level for found in self.findings if not vehicle.armed or found.topic in IN_FLIGHT]
+        if vehicle.armed and Level.REFUSAL in levels and now_s - self._checked_s > ASK_AGAIN_S:
+            # In flight a refusal ends nothing, and its cause may be answers that were lost.
+            vehicle.parameters.clear()
+            self._met_s, self.findings = now_s, []
         if home_xy and Level.REFUSAL not in levels and Level.WAIT not in levels and self._warm.done():
             self._warm.result()
             self._build(now_s, home_xy)

@@ -24,6 +24,7 @@ STOCK_RETURN_MPS = 5.0  # what `Motion.return_s` takes PX4's return to fly at
 STOCK_LAND_MPS, LANDING_M = 0.7, 7.5
 RESERVE_PERCENT = 15.0
 DRAIN_MEMORY_PERCENT = 10
+SAG_S = 12.0  # a reading made from the voltage can fall by a fifth as the motors take the load
 
 Point = tuple[float, float, float]  # x, y, height
 
@@ -74,9 +75,8 @@ class Budget:
         last_s, percent = self._drops[-1]
         if percent <= self.reserve_percent:
             return 0.0
-        # The first reading fell part of the way through a percent, and the next few show the sag under load.
-        drops = list(self._drops)[1:]
-        if len(drops) < 3 or now_s - drops[0][0] < 20:
+        drops = [drop for drop in self._drops if drop[0] > self._drops[0][0] + SAG_S]
+        if len(drops) < 3 or now_s - drops[0][0] < 10:
             return math.inf
         until_s = max(last_s, now_s - (last_s - drops[-2][0]))  # a drop that is overdue slows the drain
         drain = max(

@@ -32,29 +32,29 @@ class Frames:
         self._lowest_m = LOWEST_SHARE * mission.flight.altitude_m[0]
         self._blind_s = max(BLIND_S, 5 / mission.sensor.rate_hz)
         self._waiting: deque[Frame] = deque()
-        self._first_s: float | None = None
+        self._seen_s: float | None = None  # the latest sound frame, or else the start
         self._good_s = self._stepped_s = -math.inf
         self._sample = b""
         self._sampled_at: tuple[float, ...] = (0.0, 0.0, 0.0)
-        self.found: bool | None = None  # whether a frame has ever come; None while it is too early to say
+        self.found: bool | None = None  # whether frames are coming; None while it is too early to say
         self.failed = False
 
     def step(self, now_s: float, vehicle: Vehicle) -> None:
         position = vehicle.position or self._sampled_at
         surveying = bool(vehicle.airborne) and position[2] >= self._lowest_m and vehicle.located(now_s)
-        if self._first_s is None:
-            self._first_s = now_s
+        if self._seen_s is None:
+            self._seen_s = now_s
         if not surveying or now_s - self._stepped_s > 1:  # a stall of our own is not the camera's
             self._good_s = now_s
         self._stepped_s = now_s
 
         if (frame := self._read(now_s)) and self._sound(frame.image, position):
-            self.found, self._good_s = True, now_s
+            self.found, self._good_s, self._seen_s = True, now_s, now_s
             if surveying:
                 self._waiting.append(frame)
         elif frame and not self._over_field(position):
             self._good_s = now_s  # a made-up world ends at the field's edge
-        if self.found is None and now_s - self._first_s > self._blind_s:
+        if now_s - self._seen_s > self._blind_s:
             self.found = False
         if now_s - self._good_s > self._blind_s / 3:
             self._voice.say(now_s, "no picture from the camera", warning=True)

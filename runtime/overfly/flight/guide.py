@@ -86,9 +86,12 @@ class Guide:
         self.course.load(None)
         self.planning.restart()
 
+    def is_ours(self, stored: Sequence[Item]) -> bool:
+        return from_items(stored, self._frame) is not None
+
     def save(self, stored: Sequence[Item]) -> Future[None]:
         """Keep the mission that we are about to replace, unless it is one of our own."""
-        items = [] if from_items(stored, self._frame) else stored
+        items = [] if self.is_ours(stored) else stored
         return self._worker.save_mission([{"seq": i, **item._asdict()} for i, item in enumerate(items)])
 
     def prepare(self, now_s: float) -> None:
@@ -216,6 +219,8 @@ class Guide:
     def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
         """Start an upload, unless it is safer to wait: the mission on board has been checked."""
         course, joining = self.course, self._joining(rules)
+        if joining.low and not self._off_course:
+            return
         if not agreement(course.covered, course.route):
             while course.route[1:] and math.dist(course.route[0], position) < REACHED_M:
                 del course.route[0]  # a planner's way back out of the margin, say
@@ -240,7 +245,7 @@ class Guide:
         stop = joining.stop(target)
         if not (settled or agreed or self._off_course):
             return  # one swing at a time
-        straight_on = agreed and settled and not skipped
+        straight_on = agreed and settled and not (skipped or joining.low)
         if route and not (straight_on or joining.can_turn(route[0])):
             if agreed and not self._off_course:
                 return

@@ -19,6 +19,7 @@ BRAKING_MPS2 = 2.0
 MARGIN_USED_M = 1.5  # the aircraft may be this far into the airspace's margin, and still on a clear leg
 HOVER_MPS = 0.5
 GAIN_MPS = 2.0
+BELOW_BAND_M = 1.5
 
 
 def gaining(position: Point, velocity: Point, target: Point, cruise_mps: float) -> Point:
@@ -37,12 +38,19 @@ class Joining(NamedTuple):
     velocity: Point
     upload_s: float  # until a mission sent now takes effect
 
+    @property
+    def low(self) -> bool:
+        """Handed an aircraft under the band, PX4 first climbs straight up. An upload would cut that short."""
+        return self.position[2] < self.rules.band_m[0] - BELOW_BAND_M
+
     def clear(self, point: Point) -> bool:
         """Whether the straight line from here to `point` may be flown."""
         return self._leg(self.position, point)
 
     def can_turn(self, point: Point) -> bool:
         """Whether the swing on the way there may be flown too."""
+        if self.low:
+            return False
         if self._speed_mps < HOVER_MPS:
             return self.clear(point)
         carry_m = self._carry_s * self._speed_mps

@@ -57,17 +57,18 @@ class Sortie:
         self._flight: Flight | None = None
 
     def simulator_clock(self) -> Clock:
-        """It keeps to the wall's pace until the first questions are answered.
+        """It keeps to the wall's pace on the ground whenever questions are open, as after a reconnect.
 
         At a simulator's pace they would time out within a second, and no answer is a refusal.
         """
-        answered = False
+        flown = False
 
         def may_hurry() -> bool:
-            nonlocal answered
-            if self._flight and (self._flight.briefing.findings or self._flight.armed):
-                answered = True
-            return answered
+            nonlocal flown
+            if self._flight is None:
+                return False
+            flown |= self._flight.armed
+            return flown or bool(self._flight.briefing.findings)
 
         return BootClock(may_hurry=may_hurry)
 

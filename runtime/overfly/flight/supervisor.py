@@ -25,6 +25,7 @@ FIRST_CONTACT_S = 30.0
 PREPARE_S = 120.0
 START_S = 60.0  # how long PX4 may refuse to start with --arm
 OVERDUE_S = 120.0  # past the budget, a vehicle that is still silent is given up
+REPLACED = "another mission was uploaded over overfly's: start overfly again to replace it"
 
 
 class Supervisor:
@@ -53,7 +54,7 @@ class Supervisor:
         self._download: Download | None = None
         self._saving: Future[None] | None = None
         self._verdict: Event | None = None
-        self._mode_selected = False
+        self._mode_selected = self._was_ready = False
         self._commanded_s = -math.inf
         self._px4_said = ""
 
@@ -149,6 +150,7 @@ class Supervisor:
                 if found.level is Level.WARNING:
                     say(now_s, found.text, aloud=False)
         elif self.state is State.READY:
+            self._was_ready = True
             say(now_s, "ready" if self._arm else "ready: arm and select Mission")
         elif self.state is State.GUIDING:
             self.end_reason = "disarmed"
@@ -171,7 +173,7 @@ class Supervisor:
                 self.end_reason = "fence or home changed" if vehicle.located(now_s) else "position lost"
             say(now_s, f"paused: {self.end_reason}", warning=True)
         elif self.state is State.DONE and event is Event.DOUBT:
-            self.refusal = "another mission was uploaded over overfly's: start overfly again to replace it"
+            self.refusal = REPLACED
         elif self.state is State.DONE and event is Event.GAVE_UP:
             self.end_reason = "link lost"
         elif self.state is State.DONE and self._link.reboots > self._reboots:
@@ -238,7 +240,10 @@ class Supervisor:
 
     def _prepare(self, now_s: float) -> None:
         if self._saving is None:
-            if stored := self._downloaded():
+            stored = self._downloaded()
+            if stored and self._was_ready and not self._guide.is_ours(stored.items):
+                self.refusal = REPLACED
+            elif stored:
                 self._guide.ownership.vouch(stored.opaque_id)
                 self._saving = self._guide.save(stored.items)
         elif self._saving.done():
