@@ -1,10 +1,12 @@
 """The command line in a folder of its own, and the built-in autopilot at the far end of a serial port."""
 
+import fcntl
 import json
 import os
 import pty
 import subprocess
 import sys
+import termios
 import time
 import tty
 from contextlib import contextmanager
@@ -16,6 +18,7 @@ import rasterio
 import yaml
 from rasterio import Affine
 
+from overfly.autopilot import link
 from overfly.autopilot.wire import Framer, mavlink
 from overfly.flight.recording import Recording
 from overfly_hil.autopilot import BuiltinAutopilot, serve
@@ -42,6 +45,7 @@ def write_mission(**sections):
 def command_line(tmp_path, monkeypatch, capsys):
     """Runs a command beside mission.yaml and world.tif, and gives (status, stdout, stderr)."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(link, "LISTEN_S", 0.1)  # there is only one vehicle to choose from
     write_world(tmp_path / "world.tif")
 
     def overfly(command, **sections):
@@ -106,8 +110,23 @@ def serial_port():
 
 
 @contextmanager
-def wired(autopilot, speed=15):
-    with serial_port() as (master, url), serve(autopilot, master, speed):
+def served(autopilot, master, url, speed):
+    """Time waits while bytes lie unread, so that a busy machine loses none."""
+    ours = os.open(url.partition(",")[0], os.O_RDONLY | os.O_NOCTTY)
+
+    def behind():
+        return int.from_bytes(fcntl.ioctl(ours, termios.FIONREAD, bytes(4)), sys.byteorder) > 500
+
+    try:
+        with serve(autopilot, master, speed, paused=behind):
+            yield
+    finally:
+        os.close(ours)
+
+
+@contextmanager
+def wired(autopilot, speed=30):
+    with serial_port() as (master, url), served(autopilot, master, url, speed):
         yield url
 
 

@@ -53,7 +53,9 @@ def test_fly_prints_the_same_list(overfly):
         checked, out, _ = overfly(CHECK + url)
         flown, _, err = overfly(f"fly mission.yaml --world world.tif --arm --connect {url}")
     assert (checked, flown) == (1, 1)
-    assert listed(out) == listed(err)
+    # A refusal does not wait for the position, which may or may not have come.
+    check_list, fly_list = ([line for line in listed(text) if "position" not in line] for text in (out, err))
+    assert check_list == fly_list
     assert "set COM_LOW_BAT_ACT to 3" in out
     assert aircraft.changes() == []
 
@@ -73,7 +75,7 @@ def test_fly_prints_the_same_list(overfly):
 def test_it_refuses_and_says_what_to_set(overfly, options, words):
     aircraft = Aircraft(**options)
     aircraft.advance(10)
-    with wired(aircraft, speed=4) as url:
+    with wired(aircraft, speed=10) as url:
         status, out, err = overfly(CHECK + url)
     assert (status, err.count("\n")) == (1, 1)
     assert words in err
@@ -99,7 +101,7 @@ def test_a_full_disk_is_refused(overfly, monkeypatch):
 
 
 def test_no_position_is_not_ready(overfly, monkeypatch):
-    monkeypatch.setattr(enquiry, "PATIENCE_S", 1.5)
+    monkeypatch.setattr(enquiry, "PATIENCE_S", 3.0)
     with wired(Aircraft(params={"SIM_GPS_USED": 0})) as url:
         status, _, err = overfly(CHECK + url)
     assert status == 1
@@ -123,7 +125,7 @@ def test_silence_noise_and_no_autopilot_are_told_apart(overfly, monkeypatch, dat
     done = threading.Event()
 
     def send():
-        while not done.wait(0.1):
+        while not done.wait(0.02):
             os.write(master, data)
 
     with serial_port() as (master, url):

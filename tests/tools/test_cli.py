@@ -113,7 +113,7 @@ SIM = "sim mission.yaml --world world.tif --out out"
         ("sim mission.yaml --world world.tif --out world.tif", {}, "not a folder"),
         ("check nowhere.yaml", {}, "cannot read nowhere.yaml"),
         ("check mission.yaml", {"field": {}}, "field.boundary is missing"),
-        ("fly mission.yaml --connect udpin:127.0.0.1:14599", {}, "sensor.source"),
+        ("fly mission.yaml --connect /dev/null", {}, "sensor.source"),
         ("fly mission.yaml --connect nonsense --world world.tif", {}, "connection"),
         ("init world.tif --out new.yaml", {}, "not UTF-8 text"),
         ("report .", {}, "flight"),

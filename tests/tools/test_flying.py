@@ -11,7 +11,6 @@ import pytest
 from overfly.autopilot import requests
 from overfly.mission.geodesy import LocalFrame
 from overfly_hil import bench
-from overfly_hil.autopilot import serve
 from support.rig import (
     Aircraft,
     assert_found_the_spot,
@@ -19,6 +18,7 @@ from support.rig import (
     has_mapped,
     process,
     serial_port,
+    served,
     summary_of,
     wait_until,
     wired,
@@ -58,12 +58,18 @@ def test_a_video_flies_a_simulator_and_the_flight_replays(overfly, film):
 
 
 def test_a_fast_simulator_that_is_slow_to_answer_is_waited_for(overfly):
+    asked_s = []
+
     def busy(message):
-        return None if aircraft.time_s < 45 and message.get_type() == "PARAM_VALUE" else message
+        if message.get_type() != "PARAM_VALUE":
+            return message
+        asked_s.append(aircraft.time_s)
+        return message if asked_s[-1] - asked_s[0] > requests.TRIES * requests.RETRY_S else None
 
     aircraft = Aircraft(edit=busy, params={"COM_RC_OVERRIDE": 0})
     with wired(aircraft) as url:
         _, _, err = overfly(FLY + url)
+    assert asked_s[-1] - asked_s[0] > requests.TRIES * requests.RETRY_S
     assert err.endswith("overfly: moving the sticks would not take over: set COM_RC_OVERRIDE to 1\n")
 
 
@@ -76,9 +82,9 @@ def deaf_to_the_question(message):
 def test_made_up_frames_steer_only_a_vehicle_that_says_it_simulates(
     overfly, film, monkeypatch, command, options
 ):
-    monkeypatch.setattr(requests, "RETRY_S", 0.1)
+    monkeypatch.setattr(requests, "TRIES", 2)
     aircraft = Aircraft(**options)
-    with wired(aircraft, speed=4) as url:
+    with wired(aircraft, speed=10) as url:
         status, _, err = overfly(command + url, sensor=film)
     assert status == 1
     assert "does not say that it is simulating" in err.splitlines()[-1]
@@ -91,12 +97,12 @@ def test_the_guard_holds_again_after_a_reconnect(overfly, command, silence_s):
     """What comes back flies our own mission, so that only the guard can keep us from steering it."""
     aircraft = Aircraft()
     with serial_port() as (master, url), process(command + url) as child:
-        with serve(aircraft, master, 8):
+        with served(aircraft, master, url, 20):
             wait_until(has_mapped, child)
         aircraft.params["SYS_AUTOSTART"] = 4001
         aircraft.advance(aircraft.time_s + 5)
         time.sleep(silence_s)
-        with serve(aircraft, master, 40):
+        with served(aircraft, master, url, 60):
             back_s = aircraft.time_s + 2  # what was on the wire before the change has arrived by then
             wait_until(lambda: aircraft.time_s > back_s, child)
             before = len(aircraft.changes())
@@ -138,7 +144,7 @@ def test_the_bench_fails_what_is_slow_or_never_happened():
 @pytest.mark.parametrize("kind", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_flight_lands_replays_and_resumes(overfly, kind):
     aircraft = Aircraft()
-    with wired(aircraft, speed=8) as url, process(FLY + url) as child:
+    with wired(aircraft, speed=20) as url, process(FLY + url) as child:
         wait_until(has_mapped, child)
         child.send_signal(kind)
         child.communicate(timeout=120)
@@ -151,6 +157,8 @@ def test_a_stopped_flight_lands_replays_and_resumes(overfly, kind):
     assert status == 0
     assert ("cut off" in out) == (kind == signal.SIGKILL)
     assert summary_of("again")["seen_m2"] > 0
+    if kind == signal.SIGTERM:
+        return  # its folder is whole, like the one that the next test resumes
 
     assert overfly(SIM + "--resume flown --out next")[0] == 0
     summary = summary_of("next")

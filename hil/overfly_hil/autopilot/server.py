@@ -1,35 +1,43 @@
-"""Runs a built-in autopilot against the wall clock, on a loopback UDP port or on a pty."""
+"""Runs a built-in autopilot against the wall clock, on a loopback UDP port or on a pty.
+
+Like PX4's simulator, it does not make up for time lost on a busy machine.
+"""
 
 import os
 import select
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from overfly.errors import InputError
 from overfly_hil.autopilot.builtin import BuiltinAutopilot
 
 POLL_S = 0.005
+LONGEST_STEP_S = 0.3
 DATAGRAM_BYTES = 60_000
 
 
 class Server:
     """Hold `lock` to touch the autopilot while it is served."""
 
-    def __init__(self, autopilot: BuiltinAutopilot, descriptor: int, speed: float) -> None:
+    def __init__(
+        self, autopilot: BuiltinAutopilot, descriptor: int, speed: float, paused: Callable[[], bool]
+    ) -> None:
         self.autopilot = autopilot
         self.lock = threading.Lock()
         self.stopping = threading.Event()
-        self._descriptor, self._speed = descriptor, speed
+        self._descriptor, self._speed, self._paused = descriptor, speed, paused
 
     def run(self) -> None:
-        started_s = time.monotonic() - self.autopilot.time_s / self._speed
+        to_s, wall_s = self.autopilot.time_s, time.monotonic()
         while not self.stopping.is_set():
             data = self._read()
+            before_s, wall_s = wall_s, time.monotonic()
+            to_s += 0.0 if self._paused() else min((wall_s - before_s) * self._speed, LONGEST_STEP_S)
             with self.lock:
-                sent = self.autopilot.advance((time.monotonic() - started_s) * self._speed)
+                sent = self.autopilot.advance(to_s)
                 self.autopilot.receive(data)
                 sent += self.autopilot.advance(self.autopilot.time_s)
             # As on a real link, what nobody is there to take is lost.
@@ -46,8 +54,16 @@ class Server:
 
 
 @contextmanager
-def serve(autopilot: BuiltinAutopilot, link: str | int, speed: float = 1.0) -> Iterator[Server]:
-    """`link` is the companion's own `udpin:127.0.0.1:PORT`, or an open descriptor such as a pty's master."""
+def serve(
+    autopilot: BuiltinAutopilot,
+    link: str | int,
+    speed: float = 1.0,
+    paused: Callable[[], bool] = lambda: False,
+) -> Iterator[Server]:
+    """`link` is the companion's own `udpin:127.0.0.1:PORT`, or an open descriptor such as a pty's master.
+
+    The autopilot's time stands still while `paused`.
+    """
     with ExitStack() as stack:
         if isinstance(link, str):
             address, _, port = link.rpartition(":")
@@ -61,7 +77,7 @@ def serve(autopilot: BuiltinAutopilot, link: str | int, speed: float = 1.0) -> I
             udp.connect(("127.0.0.1", int(port)))
             link = udp.fileno()
         os.set_blocking(link, False)
-        server = Server(autopilot, link, speed)
+        server = Server(autopilot, link, speed, paused)
         thread = threading.Thread(target=server.run, name="built-in autopilot", daemon=True)
         thread.start()
         try:

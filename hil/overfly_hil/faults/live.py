@@ -9,6 +9,7 @@ import json
 import os
 import resource
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -160,13 +161,17 @@ def _last_packet_s(folder: Path) -> float:
 
 
 def _spoilt_cache(folder: Path) -> Path:
-    """Every other kernel's index is cut short, and the rest can be neither read nor written."""
-    for count, index in enumerate(sorted(Path(overfly.__file__).parent.rglob("*.nbi"))):
-        source = index.parent.parent / "module.py"
-        spoilt = folder / UserProvidedCacheLocator.get_suitable_cache_subpath(str(source)) / index.name
-        spoilt.parent.mkdir(parents=True, exist_ok=True)
-        if count % 2:
-            spoilt.mkdir()
+    """A copy of the cache. Of two kernels that every flight loads, one's index is cut short, and the other's
+    can be neither read nor written.
+    """
+    for cached in Path(overfly.__file__).parent.rglob("*.nb[ic]"):
+        source = cached.parent.parent / "module.py"
+        copy = folder / UserProvidedCacheLocator.get_suitable_cache_subpath(str(source)) / cached.name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if cached.match("pooling.*.nbi"):
+            copy.mkdir()
+        elif cached.match("footprint.*.nbi"):
+            copy.write_bytes(cached.read_bytes()[:40])
         else:
-            spoilt.write_bytes(index.read_bytes()[:40])
+            shutil.copyfile(cached, copy)
     return folder
