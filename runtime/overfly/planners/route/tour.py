@@ -23,6 +23,7 @@ from overfly.sensing.footprint import INSPECTION_BAND
 LAPS = (0.93, 0.99, 1.0, 1.0)  # share of all the interest that is inspected by the end of each
 NEVER_SKIP = 2.0  # ground that yields at least 1 / this of the lap's mean rate is not left for later
 DEAREST_S = 60.0  # the longest detour for one interesting cell, unless there are very few of them
+OUT_AND_BACK = 4.0  # times the draft's price, where the battery cannot finish even one row
 UNLIKELY = 0.03  # seen cells less likely than this to be interesting are not worth a look
 UNSEEN = 0.01  # ground that was never seen is worth at least this
 EVEN = 0.9  # mowing is best while (mean worth)² / mean(worth²), by tile, is above this
@@ -30,7 +31,7 @@ HEADROOM = 1.02  # a little above the lowest altitude, so that sagging does not 
 CELLS_ACROSS = 6
 
 # A fresh draft is annealed long, and hot while the aircraft is still high: (at first, once settled).
-MOVES = (8000, 3500)
+MOVES = (5000, 2000)
 HEAT_S = (3.0, 0.4)
 SETTLING_PLANS = 20
 MOVES_A_WAYPOINT = 200
@@ -108,7 +109,12 @@ class Tour:
         short_of_time = measured.time_s > 0.6 * stock.time_s
         self._cheapest = 1e-6 if short_of_time else NEVER_SKIP * measured.time_s / (measured.worth + 1e-9)
         self._price, self._plans = max(price, self._cheapest), 0
-        return self._improved(route, len(kept), stock)
+        improved = self._improved(route, len(kept), stock)
+        if short_of_time and len(improved) <= len(kept) + 1:
+            # At the draft's price a row only just pays for itself, and not for the way back along it.
+            self._price *= OUT_AND_BACK
+            improved = self._improved(route, len(kept), stock)
+        return improved
 
     def _improved(self, route: Floats, fixed: int, stock: _Stock) -> Floats:
         age = min(self._plans / SETTLING_PLANS, 1.0)
