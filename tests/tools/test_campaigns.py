@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from overfly.errors import OverflyError
 from overfly_tools import api
@@ -67,6 +68,22 @@ def test_chapter_5_compares_the_rewards_in_four_scenarios(bench):
     assert agnostic != specific and difference == {"mean": pytest.approx(specific - agnostic), "ci95": None}
 
 
+def test_a_planner_that_ignores_the_reward_has_one_row():
+    def fly_route(reward):
+        return api.fly(api.Discrete(reward=reward), "route", most_steps=10)["waypoints"]
+
+    assert fly_route("agnostic") == fly_route("specific")
+    results = api.benchmark("ch5", ["route"], missions=1, scenarios=["discrete-static"], jobs=1)
+    assert list(results["missions"]) == ["route"]
+
+
+def test_a_mistyped_class_is_refused_even_beside_a_right_one(bench):
+    Image.fromarray(np.ones((60, 60), np.uint8)).save("labels.png")
+    Path("world.yaml").write_text("classes: [soil, weed]")
+    status, _, err = bench("ch5 --world . --interesting weed --interesting siol")
+    assert status == 2 and "'siol'" in err and "soil or weed" in err
+
+
 def test_catnipp_shows_the_published_results_and_the_caveat(bench, shared):
     shutil.copy(shared / "reference/catnipp_benchmark.npz", "c.npz")
     status, out, _ = bench("catnipp --fields c.npz --budget 6 --planner random --jobs 1")
@@ -83,7 +100,8 @@ def test_catnipp_shows_the_published_results_and_the_caveat(bench, shared):
         ("ch4 --fields cut.npz", "not a .npz"),
         ("ch4 --fields words.npz", "not a .npz"),
         ("ch4 --fields small.npz", "(fields, 15, 15)"),
-        ("ch4 --fields nan.npz", "split[0] has values"),
+        ("ch4 --fields nan.npz", "split[0] has NaN"),
+        ("ch4 --fields celsius.npz", "split[0] has values"),
         ("ch4 --fields dull.npz", "no cell of 0.4"),
         ("ch4 --fields dull.npz --missions 3", "holds 2 fields"),
         ("catnipp --fields dull.npz", "no array 'fields'"),
@@ -108,6 +126,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(bench, tmp_path, command, wo
     for name, split in {
         "small": np.ones((2, 9, 9)),
         "nan": np.full((1, 15, 15), np.nan),
+        "celsius": np.full((1, 15, 15), 30),
         "words": ["a"],
     }.items():
         np.savez(name, split=split)

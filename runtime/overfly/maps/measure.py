@@ -45,26 +45,33 @@ class BlockCamera:
     far_noise_var: float = 0.05
     noise_rise_per_m: float = 0.2
 
-    def __call__(self, pose: Floats) -> Measure:
+    def footprint(self, pose: Floats) -> tuple[range, range, int, float]:
+        """Its rows and columns, the side of a block in cells, and the noise variance of a block of one."""
         grid, (x_m, y_m, height_m) = self.grid, pose
         half = int(height_m * math.tan(math.radians(self.fov_deg) / 2) / grid.cell_m)
-        block = 2 if height_m > self.coarse_above_m else 1
 
-        def runs(offset_m: float, count: int) -> list[range]:
+        def span(offset_m: float, count: int) -> range:
             middle = min(max(math.floor(offset_m / grid.cell_m), 0), count - 1)
-            first, end = max(middle - half, 0), min(middle + half + 1, count)
-            return [range(start, min(start + block, end)) for start in range(first, end, block)]
+            return range(max(middle - half, 0), min(middle + half + 1, count))
 
+        return (
+            span(y_m - grid.south_m, grid.rows),
+            span(x_m - grid.west_m, grid.columns),
+            2 if height_m > self.coarse_above_m else 1,
+            self.far_noise_var * (1 - math.exp(-self.noise_rise_per_m * height_m)),
+        )
+
+    def __call__(self, pose: Floats) -> Measure:
+        rows, columns, block, noise_var = self.footprint(pose)
         blocks = [
-            [row * grid.columns + column for row in rows for column in columns]
-            for rows in runs(y_m - grid.south_m, grid.rows)
-            for columns in runs(x_m - grid.west_m, grid.columns)
+            [r * self.grid.columns + c for r in rows[i : i + block] for c in columns[j : j + block]]
+            for i in range(0, len(rows), block)
+            for j in range(0, len(columns), block)
         ]
         cells, weights = np.zeros((len(blocks), block**2), np.int32), np.zeros((len(blocks), block**2))
         for i, members in enumerate(blocks):
             cells[i, : len(members)], weights[i, : len(members)] = members, 1 / len(members)
-        noise_var = block**3 * self.far_noise_var * (1 - math.exp(-self.noise_rise_per_m * height_m))
-        return Measure(cells, weights, np.full(len(blocks), noise_var))
+        return Measure(cells, weights, np.full(len(blocks), block**3 * noise_var))
 
 
 class Measures:

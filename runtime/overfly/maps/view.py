@@ -33,10 +33,6 @@ class View:
     def outlook(self) -> Outlook:
         return self.make_outlook()
 
-    def to_inspect(self) -> Floats:
-        """What a look from the lowest altitude gains: interesting cells, in expectation."""
-        return self.chance * ~self.inspected
-
     def to_scout(self) -> Floats:
         """What a look from any height gains: cells seen for the first time."""
         return (self.inside & ~self.seen).astype(np.float32)

@@ -6,7 +6,7 @@ believed to be interesting (Eq. 4.12). Neither is divided by a cost: that is for
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -22,13 +22,18 @@ from overfly.maps.normal import chance_above
 from overfly.maps.view import View
 
 Reward = Literal["agnostic", "specific"]
+REWARDS: tuple[Reward, ...] = get_args(Reward)
 SEEN, INSPECTED = 0.5, 0.1  # a cell counts as such with this share of its first uncertainty left
 LEAST_VARIANCE = 1e-6  # of the prior's
 
 
+def require_reward(reward: str) -> None:
+    if reward not in REWARDS:
+        raise InputError(f"there is no reward {reward!r}; use {' or '.join(REWARDS)}")
+
+
 def _is_agnostic(reward: Reward) -> bool:
-    if reward not in ("agnostic", "specific"):
-        raise InputError(f"there is no reward {reward!r}; use agnostic or specific")
+    require_reward(reward)
     return reward == "agnostic"
 
 

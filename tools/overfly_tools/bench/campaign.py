@@ -16,14 +16,14 @@ import numpy as np
 
 from overfly.arrays import Floats
 from overfly.errors import InputError
+from overfly.maps.views import REWARDS, require_reward
 from overfly_tools.bench.runner import run_jobs
 from overfly_tools.bench.trial import Record, Trial, fly
 from overfly_tools.plugin import MakePlanner, PlannerFile, find_planner
 
 BENCHMARKS = ("ch4", "ch5", "catnipp")
 BASELINE = "greedy"
-REWARDS = ("agnostic", "specific")
-NOT_ADAPTIVE = ("coverage", "random")  # flown with the first reward only
+ONE_REWARD = ("route", "coverage", "random")  # they do not steer by it, so they fly with the first only
 CURVE_POINTS = 51
 
 
@@ -118,12 +118,12 @@ def run_campaign(
 def _entrants(planners: list[str], rewards: list[str]) -> dict[str, tuple[str | PlannerFile, str]]:
     from overfly.planners.registry import PLANNERS
 
-    if unknown := [reward for reward in rewards if reward not in REWARDS]:
-        raise InputError(f"there is no reward {unknown[0]!r}; use {' or '.join(REWARDS)}")
+    for reward in rewards:
+        require_reward(reward)
     entrants: dict[str, tuple[str | PlannerFile, str]] = {}
     for name in planners or PLANNERS:
         found = find_planner(name)
-        for reward in rewards[:1] if name in NOT_ADAPTIVE else rewards:
+        for reward in rewards[:1] if name in ONE_REWARD else rewards:
             label = name if reward == rewards[0] else f"{name}/{reward}"
             entrants[label] = found if isinstance(found, PlannerFile) else name, reward
     return entrants

@@ -17,10 +17,11 @@ from overfly.maps.view import View
 from overfly.maps.views import Reward, scalar_view
 from overfly.mission.grid import Grid
 from overfly.planners.base import Task
+from overfly.planners.horizon import ROUNDING
 from overfly.planners.moves import Lattice
 from overfly_tools.bench import fields as generate
 from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, Scenario, mission_seed
-from overfly_tools.bench.trial import SLACK, Trial
+from overfly_tools.bench.trial import Trial
 
 SIDE = 30
 SPACING = 1 / (SIDE - 1)
@@ -79,7 +80,7 @@ def benchmark(
     budgets: Sequence[float] = (),
 ) -> Benchmark:
     shortest = float(lattice().finish(lattice().poses[0]))
-    if bad := [budget for budget in budgets if not shortest - SLACK <= budget <= 30]:
+    if bad := [budget for budget in budgets if not shortest - ROUNDING <= budget <= 30]:
         raise InputError(f"a budget of {bad[0]:g} is out of range; give one from {shortest:g} to 30")
     saved, truths = {}, [None] * (missions or MISSIONS)
     if fields is not None:

@@ -14,7 +14,7 @@ import numpy as np
 from overfly.arrays import Floats
 from overfly.errors import InputError
 from overfly.maps.kalman import KalmanMap, matern32
-from overfly.maps.measure import Measure
+from overfly.maps.measure import BlockCamera, Measure
 from overfly.maps.view import View
 from overfly.maps.views import Reward, scalar_view
 from overfly.mission.grid import Grid
@@ -26,6 +26,7 @@ from overfly_tools.bench.trial import Record, Trial, cell_poses
 
 SIDE = 15
 GRID = Grid(0.0, 0.0, 4.0, SIDE, SIDE)
+CAMERA = BlockCamera(GRID)
 HEIGHTS_M = (8.0, 14.0)
 START = (2.0, 2.0, 14.0)
 BUDGET_S = 150.0
@@ -47,28 +48,12 @@ def lattice() -> Lattice:
     return Lattice(np.vstack([cell_poses(GRID, height_m) for height_m in HEIGHTS_M]), flight_s)
 
 
-def _footprint(pose: Floats) -> tuple[range, range, int, float]:
-    """Its rows and columns, the side of a block in cells, and the noise."""
-    x_m, y_m, height_m = pose
-    reach = int(2 * height_m * math.tan(math.radians(30)) / GRID.cell_m) // 2
-    row, column = (min(int(metres / GRID.cell_m), SIDE - 1) for metres in (y_m, x_m))
-    rows, columns = (range(max(at - reach, 0), min(at + reach + 1, SIDE)) for at in (row, column))
-    return rows, columns, 2 if height_m > 10 else 1, 0.05 * (1 - math.exp(-0.2 * height_m))
-
-
 def camera(pose: Floats) -> Measure:
-    rows, columns, block, noise = _footprint(pose)
-    blocks = [
-        [SIDE * r + c for r in rows[i : i + block] for c in columns[j : j + block]]
-        for i in range(0, len(rows), block)
-        for j in range(0, len(columns), block)
-    ]
-    cells, weights = np.zeros((len(blocks), block**2), np.int32), np.zeros((len(blocks), block**2))
-    for reading, members in enumerate(blocks):
-        cells[reading, : len(members)] = members
+    measure = CAMERA(pose)
+    if measure.weights.shape[1] > 1:
         # Quirk: a corner block of one cell weighs a half, which biases the mean.
-        weights[reading, : len(members)] = 1 / block**2 if len(members) == block**2 else 1 / block
-    return Measure(cells, weights, np.full(len(blocks), block**3 * noise))
+        measure.weights[measure.weights == 1] = 0.5
+    return measure
 
 
 class Ch4(Trial):
@@ -86,7 +71,7 @@ class Ch4(Trial):
         return scalar_view(self.map, THRESHOLD, camera, reward=self._reward)
 
     def read(self, pose: Floats) -> Floats:
-        rows, columns, block, noise = _footprint(pose)
+        rows, columns, block, noise = CAMERA.footprint(pose)
         patch = self.truth[np.ix_(rows, columns)]
         # Quirks: the windows are equal, unlike the filter's blocks; OpenCV takes the width first, so a patch
         # that is not square is scrambled; and the filter's variance serves as a standard deviation.

@@ -17,12 +17,12 @@ from overfly.errors import InputError
 from overfly.maps.classes import ClassCamera, ClassMap
 from overfly.maps.process import GaussianProcess
 from overfly.maps.view import View
-from overfly.maps.views import Reward, class_view, scalar_view
+from overfly.maps.views import REWARDS, Reward, class_view, scalar_view
 from overfly.mission.grid import Grid
 from overfly.planners.base import Task
 from overfly.planners.moves import Lattice
 from overfly_tools.bench import fields as generate
-from overfly_tools.bench.campaign import REPLAN, REWARDS, Benchmark, Metric, Scenario, mission_seed
+from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, Scenario, mission_seed
 from overfly_tools.bench.trial import Record, Trial, cell_poses
 from overfly_tools.bench.worlds import Labels, label_field, raster_field
 
@@ -165,10 +165,14 @@ def benchmark(
     if interesting and not any(path.is_dir() for path in paths):
         raise InputError("--interesting names a class of a label folder; give that folder with --world")
     chosen = {name: SCENARIOS[name] for name in scenarios or (() if paths else SCENARIOS)}
+    labels = {path: label_field(path, SIDE, list(interesting)) for path in paths if path.is_dir()}
+    classes = sorted({name for each in labels.values() for name in each.names})
+    if unknown := [name for name in interesting if name not in classes]:
+        raise InputError(f"there is no class {unknown[0]!r}; give --interesting {' or '.join(classes)}")
     for path in paths:
         chosen[str(path)] = (
-            partial(Discrete, truth=label_field(path, SIDE, list(interesting)))
-            if path.is_dir()
+            partial(Discrete, truth=labels[path])
+            if path in labels
             else partial(Continuous, truth=raster_field(path, SIDE))
         )
     seeds = [mission_seed(seed, index) for index in range(missions or MISSIONS)]

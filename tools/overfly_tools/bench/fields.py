@@ -67,6 +67,8 @@ def checked(path: Path, name: str, fields: Floats, side: int, missions: int | No
     if missions is not None and missions > len(fields):
         raise InputError(f"{path} holds {len(fields)} fields; ask for no more than that with --missions")
     fields = fields[:missions]
+    if (gaps := np.isnan(fields).any(axis=(1, 2))).any():
+        raise InputError(f"{path}: {name}[{gaps.argmax()}] has NaN cells; fill them, or drop that field")
     if (bad := ~((fields >= 0) & (fields <= 1 + 1e-9)).all(axis=(1, 2))).any():
         raise InputError(f"{path}: {name}[{bad.argmax()}] has values that are not from 0 to 1; rescale it")
     return fields

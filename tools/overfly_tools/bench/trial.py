@@ -15,12 +15,11 @@ from overfly.errors import OverflyError
 from overfly.maps.view import View
 from overfly.mission.grid import Grid
 from overfly.planners.base import Planner, Situation, Task
+from overfly.planners.horizon import ROUNDING
 from overfly.planners.moves import Lattice
 from overfly_tools.plugin import MakePlanner, find_planner
 
 Record = dict[str, Any]
-
-SLACK = 1e-9  # of budget: thirty steps of 0.2 add up to a little over 6
 
 
 class Trial(ABC):
@@ -53,7 +52,7 @@ def fly(trial: Trial, planner: str | MakePlanner, *, most_steps: int = 10_000) -
     lattice, position, ahead = trial.lattice, trial.start, np.empty((0, 3))
     make = find_planner(planner) if isinstance(planner, str) else planner
     waypoints, costs, cpu_s, scores = [], [], [], [trial.scores()]
-    left = trial.budget + SLACK
+    left = trial.budget + ROUNDING  # thirty steps of 0.2 add up to a little over 6
 
     def go(pose: Floats, planned_s: float) -> None:
         nonlocal position, left
@@ -69,7 +68,7 @@ def fly(trial: Trial, planner: str | MakePlanner, *, most_steps: int = 10_000) -
     while len(waypoints) < most_steps:
         options = lattice.options(position)
         cost = lattice.cost(position, options)
-        affordable = cost + lattice.finish(options) <= left + SLACK
+        affordable = cost + lattice.finish(options) <= left + ROUNDING
         if not (affordable & (cost > 0)).any():
             break
         started_s = time.process_time()

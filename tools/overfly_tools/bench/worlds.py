@@ -20,6 +20,7 @@ class Labels:
     cells: Ints  # [row, column]
     classes: int
     interesting: tuple[int, ...]
+    names: tuple[str, ...] = ()  # of a label folder's classes
 
 
 def raster_field(path: Path, side: int) -> Floats:
@@ -57,7 +58,7 @@ def label_field(folder: Path, side: int, interesting: list[str]) -> Labels:
     cells = square[np.ix_(centres, centres)].astype(np.int64)
     if not np.isin(cells, wanted).any():
         raise InputError(f"no cell of {folder} is {names[wanted[0]]}; name another class with --interesting")
-    return Labels(cells, len(names), tuple(wanted))
+    return Labels(cells, len(names), tuple(wanted), tuple(names))
 
 
 def _largest_square(path: Path, values: np.ndarray, valid: Mask, side: int) -> np.ndarray:
