@@ -71,6 +71,13 @@ def test_a_short_battery_is_spent_on_spots_and_ends_within_reach_of_home():
     assert np.isfinite(flown.inspected_s[hot]).sum() > 1.3 * (mown.inspected_s[hot] < 450).sum()
 
 
+@pytest.mark.parametrize("budget_s", [70, 85])
+def test_a_battery_too_short_for_one_row_is_still_used(budget_s):
+    task, site = task_for(SQUARE)
+    flown = fly(Route(task), task, site, spots(site), budget_s)
+    assert flown.time_s > 0.4 * (budget_s - task.motion.return_s(0.0, task.low_m))
+
+
 def test_the_same_seed_gives_the_same_flight():
     tracks = []
     for seed in (3, 3, 4):

@@ -85,7 +85,7 @@ def deviation(
                     count += 1
         south, north, west, east = _steps(values, row, column)
         slope2 = ((north - south) ** 2 + (east - west) ** 2) / 4
-        change = math.sqrt(0.55 * slope2 + 0.2 * _bend2(values, row, column) + 0.42 * around2 / count)
+        change = math.sqrt(0.55 * slope2 + 0.2 * _bend2(values, row, column) + 0.32 * around2 / count)
         change *= 0.5 + 0.85 * grain
         reach_m, off_centre_m = state[REACH, row, column], state[OFF_CENTRE, row, column]
         lasting = lasting_error(reach_m, off_centre_m, change / cell_m / spread, errors)
