@@ -21,6 +21,7 @@ FITTED_ON = 48  # blocks
 KRIGED_FROM = 90
 SHARPEN = 1.5
 FAR = 0.6  # assumed far from anything seen: hopeful, since a walk that finds nothing there can turn back
+LEAN = 3  # many cells that each lean one way say more together than their mean chance does
 SURE2 = 0.03  # the least variance of a kriged number
 LEVEL2 = 0.05  # the variance of the field's mean
 LEAST = 0.01  # no guess is nearer than this to 0 or 1
@@ -44,7 +45,8 @@ class Guess:
         known = np.flatnonzero(counts)
         if len(known) == 0 or view.seen[view.inside].all():
             return view.chance
-        means = pool(view.chance * view.seen, self._block).ravel() / np.maximum(counts, 1)
+        leaning = view.chance**LEAN / (view.chance**LEAN + (1 - view.chance) ** LEAN)
+        means = pool(leaning * view.seen, self._block).ravel() / np.maximum(counts, 1)
         noise = 0.02 + means * (1 - means) / np.maximum(counts, 1)
 
         def system(kernels: Floats, most: int) -> tuple[Floats, Floats, Floats]:
