@@ -15,25 +15,9 @@ from overfly.planners.motion import Motion
 from overfly_hil.autopilot.telemetry import Telemetry
 from overfly_hil.faults.companion import HOME, Fickle, Setup
 from overfly_hil.faults.injection import pilots_mission
-from support.flight import fly_safely, rig_for, sent
+from support.flight import at, each_step, fly_safely, rig_for, sent, start
 
 SHORT = [(60, 8, 10), (60, 30, 10)]
-
-
-def each_step(rig, action):
-    """Unlike `rig.after`, this runs on the ground too."""
-    step = rig.step
-    rig.step = lambda timeout_s: (action(rig.now()), step(timeout_s))[1]
-
-
-def at(rig, script):
-    """Does each action once, at its time since boot."""
-    each_step(rig, lambda now_s: [script.pop(at_s)() for at_s in list(script) if now_s >= at_s])
-
-
-def start(rig):
-    rig.select(Mode.MISSION)
-    rig.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 1)
 
 
 def take_off_by_hand(rig, level):

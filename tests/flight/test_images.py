@@ -27,7 +27,7 @@ FLIGHTS = {
 
 def pick(poses):
     picker = Picker(CAMERA, 10)
-    shots = [picker.offer(Shot(0, pose, None)) for pose in poses] + [picker.rest()]
+    shots = [picker.offer(Shot(0, pose, np.zeros((2, 2)))) for pose in poses] + [picker.rest()]
     return [shot.pose for shot in shots if shot]
 
 

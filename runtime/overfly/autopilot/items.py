@@ -10,6 +10,7 @@ from overfly.autopilot.wire import mavlink
 from overfly.mission.geodesy import LocalFrame
 
 MISSION, FENCE = mavlink.MAV_MISSION_TYPE_MISSION, mavlink.MAV_MISSION_TYPE_FENCE
+RALLY = mavlink.MAV_MISSION_TYPE_RALLY
 
 _POLYGONS = (
     mavlink.MAV_CMD_NAV_FENCE_POLYGON_VERTEX_INCLUSION,

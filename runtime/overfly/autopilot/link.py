@@ -12,7 +12,7 @@ from functools import partial
 from overfly.autopilot import events, streams
 from overfly.autopilot.items import Item
 from overfly.autopilot.requests import Requests
-from overfly.autopilot.transfer import Download, Status, Target, Transfer, Upload, cancellation
+from overfly.autopilot.transfer import Download, ReadingUpload, Status, Target, Transfer, Upload, cancellation
 from overfly.autopilot.vehicle import Mode, Vehicle
 from overfly.autopilot.wire import EVENT, PARAM_ERROR, Framer, Message, mavlink, unpack
 from overfly.mission.geodesy import LocalFrame
@@ -120,8 +120,8 @@ class Link:
         severity = mavlink.MAV_SEVERITY_WARNING if warning else mavlink.MAV_SEVERITY_INFO
         self._send(mavlink.MAVLink_statustext_message(severity, text.encode("ascii", "replace")[:50]))
 
-    def upload(self, items: Sequence[Item]) -> Upload:
-        upload = Upload(self._send, self._target, items, self._now())
+    def upload(self, items: Sequence[Item], *, read_first: bool = False) -> Upload:
+        upload = (ReadingUpload if read_first else Upload)(self._send, self._target, items, self._now())
         self._start(upload)
         return upload
 

@@ -2,7 +2,8 @@
 
 An upload takes effect with its last item, so that item waits for `commit`: until then the upload can be
 given up, and the mission on board flies on untouched. It opens by asking for that mission's id, since
-MISSION_CURRENT could be a second late in showing someone's edit.
+MISSION_CURRENT could be a second late in showing someone's edit. Where there are no ids, it opens by
+downloading that mission.
 """
 
 import math
@@ -120,6 +121,32 @@ class Upload(Transfer):
         self._send(
             mavlink.MAVLink_mission_item_int_message(*self._target, seq, *self._items[seq], self._kind)
         )
+
+
+class ReadingUpload(Upload):
+    """For firmware without mission ids. The upload opens as soon as `replaced` has been read."""
+
+    def __init__(self, send: Send, target: Target, items: Sequence[Item], now_s: float) -> None:
+        super().__init__(send, target, items, now_s)
+        self.replaced = Download(send, target, MISSION, now_s)
+
+    def _receive(self, kind: int, message: Message, now_s: float) -> None:
+        if self.replaced.status is Status.DONE:
+            super()._receive(kind, message, now_s)
+        else:
+            self.replaced.receive(kind, message, now_s)
+            self._progress_s = self.replaced._progress_s
+            self._sent_s = max(self._sent_s, self._progress_s)
+            if self.replaced.status is not Status.RUNNING:
+                self._ask()
+
+    def _ask(self) -> None:
+        if self.replaced.status is Status.RUNNING:
+            self.replaced._ask()
+        elif self.replaced.status is Status.DONE:
+            super()._ask()
+        else:
+            self.cancel()
 
 
 class Download(Transfer):

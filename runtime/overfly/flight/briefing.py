@@ -1,13 +1,13 @@
 """Finds out what must be known before steering, and finds it out again when it may have changed.
 
 A silence or a reboot gives the link a blank `Vehicle`, so everything is asked anew, whether it simulates
-included. A new fence, or a home that has moved, gives a new airspace.
+included. A new fence or GF_MAX_HOR_DIST, or a home that has moved, gives a new airspace.
 """
 
 import math
 from concurrent.futures import Future
 
-from overfly.autopilot.items import FENCE, Fence
+from overfly.autopilot.items import FENCE, RALLY, Fence
 from overfly.autopilot.link import Link
 from overfly.autopilot.transfer import Download, Status
 from overfly.autopilot.vehicle import Vehicle
@@ -46,10 +46,11 @@ class Briefing:
         self._vehicle: Vehicle | None = None
         self._met_s = self._checked_s = -math.inf
         self._download: Download | None = None
+        self._rally: Download | None = None
         self._fence: Fence | None = None
         self._fence_id: int | None = None
         self._building: Future[Airspace] | None = None
-        self._built_for: tuple[tuple[float, float], Fence] | None = None
+        self._built_for: tuple[tuple[float, float], tuple[Fence, float]] | None = None
         self.parameters: dict[str, float] = {}
         self.findings: list[Finding] = []
         self.airspace: Airspace | None = None  # set only while all is known and in order
@@ -59,11 +60,12 @@ class Briefing:
         vehicle = self._link.vehicle
         if vehicle is not self._vehicle or not self._link.connected:
             self._vehicle, self._met_s, self._fence, self._download = vehicle, now_s, None, None
-            self.findings = []
+            self.findings, self._rally = [], None
         self.airspace = None
         if not (self._link.connected and self._gathered(now_s, vehicle)):
             return
         assert self._fence is not None
+        self.parameters = {name: value for name, value in vehicle.parameters.items() if value is not None}
         home_xy = vehicle.home_xy if vehicle.located(now_s) else None
         if not self.findings or (not vehicle.armed and now_s - self._checked_s > CHECK_S):
             self._check(now_s, vehicle, home_xy, camera)
@@ -89,7 +91,15 @@ class Briefing:
             self._link.read_parameter(name)
         if asking := vehicle.firmware is None and now_s - self._met_s < ANSWER_S:
             self._link.request_message(mavlink.MAVLINK_MSG_ID_AUTOPILOT_VERSION)
-        return self._fence is not None and not unknown and not asking
+        return self._fence is not None and self._rally_known(vehicle) and not unknown and not asking
+
+    def _rally_known(self, vehicle: Vehicle) -> bool:
+        """Any id shows that the firmware has ids, and so tells of rally points. Else they are downloaded."""
+        if vehicle.armed or vehicle.mission_id or vehicle.fence_id or vehicle.rally_id:
+            return True
+        if self._rally is None or self._rally.status is Status.FAILED:
+            self._rally = self._link.download(RALLY)
+        return self._rally.status is Status.DONE
 
     def _fetch_fence(self, now_s: float, vehicle: Vehicle) -> None:
         if self._fence is not None:
@@ -114,7 +124,6 @@ class Briefing:
         self, now_s: float, vehicle: Vehicle, home_xy: tuple[float, float] | None, camera: bool | None
     ) -> None:
         self._checked_s = now_s
-        self.parameters = {name: value for name, value in vehicle.parameters.items() if value is not None}
         facts = Facts(
             vehicle.autopilot,
             vehicle.airframe,
@@ -122,7 +131,7 @@ class Briefing:
             self.parameters,
             home_xy,
             self._whole_fence(home_xy),
-            bool(vehicle.rally_id),
+            bool(vehicle.rally_id or (self._rally and self._rally.items)),
             vehicle.battery_percent,
             vehicle.has_radio,
             vehicle.simulating,
@@ -137,9 +146,9 @@ class Briefing:
 
     def _build(self, now_s: float, home_xy: tuple[float, float]) -> None:
         assert self._fence is not None
-        built_for = self._built_for
-        if not built_for or math.dist(built_for[0], home_xy) > HOME_MOVED_M or built_for[1] != self._fence:
-            self._built_for = (home_xy, self._fence)
+        built_for, limits = self._built_for, (self._fence, self.parameters.get("GF_MAX_HOR_DIST", 0))
+        if not built_for or math.dist(built_for[0], home_xy) > HOME_MOVED_M or built_for[1] != limits:
+            self._built_for = (home_xy, limits)
             self._building = self._worker.begin(now_s, home_xy, self._whole_fence(home_xy).allowed())
         if self._building and self._building.done():
             if isinstance(error := self._building.exception(), OverflyError):

@@ -14,7 +14,7 @@ import numpy as np
 
 from overfly.autopilot.items import Item
 from overfly.autopilot.link import Link
-from overfly.autopilot.transfer import Status, Upload
+from overfly.autopilot.transfer import ReadingUpload, Status, Upload
 from overfly.flight.budget import Point
 from overfly.flight.course import Course, agreement, same, seconds_to_pass
 from overfly.flight.joining import Joining, gaining
@@ -76,7 +76,7 @@ class Guide:
             return self.homing or "mission ended"
         if onboard.spent or self._spare_s(now_s) < SPARE_S:
             return "battery" if budget.battery_left_s(now_s) < budget.clock_left_s(now_s) else "budget"
-        if self.planning.ending:
+        if self.planning.ending or not onboard.hold_s:  # no wait: it had ended, whatever it has said since
             return "survey complete"
         return "no route in time"
 
@@ -270,14 +270,17 @@ class Guide:
 
     def _upload(self, rolling: Rolling, rules: Rules) -> Upload:
         self._sent_at_cursor = self.course.cursor
-        return self._link.upload(to_items(rolling, self._frame, rules.budget.motion.speed_mps))
+        items = to_items(rolling, self._frame, rules.budget.motion.speed_mps)
+        return self._link.upload(items, read_first=self.ownership.nameless)
 
     def _tend(self, now_s: float, rules: Rules) -> None:
         assert self._sending
         upload, rolling = self._sending.upload, self._sending.rolling
         if upload.status is Status.RUNNING and upload.awaiting_commit:
             echoed = self._link.vehicle.target_s > upload.opened_s + ECHO_LAG_S
-            if not rolling.takeoff and self._overtaken(rules):
+            if isinstance(upload, ReadingUpload) and not self.is_ours(upload.replaced.items):
+                self.ownership.suspect()
+            elif not rolling.takeoff and self._overtaken(rules):
                 upload.cancel()
             elif upload.named and (echoed or rolling.takeoff):
                 upload.commit(now_s)  # `watch` has seen that nobody's mission slipped in before ours

@@ -21,11 +21,20 @@ class Ownership:
         self._seen_id: int | None = None
         self._seen_target: Point | None = None
         self._unconfirmed: Rolling | None = None
+        self._suspect = False
+
+    @property
+    def nameless(self) -> bool:
+        """The firmware gave our mission on board no id, so only its items can tell of an edit."""
+        return self._course.onboard is not None and self._known_ids[-1] == 0
+
+    def suspect(self) -> None:
+        self._suspect = True
 
     def vouch(self, opaque_id: int) -> None:
         """That mission has been downloaded, and is no news."""
         self._known_ids.append(opaque_id)
-        self._unconfirmed = None
+        self._unconfirmed, self._suspect = None, False
 
     def uploaded(self, rolling: Rolling, opaque_id: int) -> None:
         self.vouch(opaque_id)
@@ -49,7 +58,7 @@ class Ownership:
 
     def doubted(self, vehicle: Vehicle) -> bool:
         """Take in PX4's mission id and target. Each new value counts once, so that a download settles it."""
-        doubt = self._unconfirmed is not None
+        doubt = self._suspect or self._unconfirmed is not None
         if vehicle.mission_id != self._seen_id:
             self._seen_id = vehicle.mission_id
             doubt |= vehicle.mission_id not in (None, *self._known_ids)
