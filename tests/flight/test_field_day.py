@@ -78,6 +78,7 @@ def test_a_link_that_drops_on_the_ground_costs_nothing(tmp_path):
     plug = vars(rig.quality).update
     at(rig, {20: lambda: plug(plugged=False), 30: lambda: plug(plugged=True), 50: lambda: start(rig)})
     assert fly_safely(rig, arm=False).end_reason == "survey complete"
+    assert max(map(rig.miss_m, SHORT)) < 5
 
 
 def test_answers_lost_after_a_reconnect_in_flight_are_asked_for_again(tmp_path):

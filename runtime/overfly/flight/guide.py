@@ -81,10 +81,12 @@ class Guide:
         return "no route in time"
 
     def reset(self, rules: Rules) -> None:
-        """Start again, on the ground."""
-        self._rules, self.course.route = rules, []
+        """Start again, on the ground. The route stands unless a new airspace has brought a new planner."""
+        if rules.airspace is not (self._rules and self._rules.airspace):
+            self.course.route = []
+            self.planning.restart()
+        self._rules = rules
         self.course.load(None)
-        self.planning.restart()
 
     def is_ours(self, stored: Sequence[Item]) -> bool:
         return from_items(stored, self._frame) is not None
