@@ -8,7 +8,7 @@ demo: .venv/has-ground
 	@$(BIN)/overfly demo --open
 
 test: .venv/has-dev
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
