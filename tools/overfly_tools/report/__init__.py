@@ -11,7 +11,9 @@ def build_report(folder: Path | str) -> Path:
     try:
         import jinja2
     except ImportError as error:
-        raise OverflyError("the report needs the ground extra: pip install '.[ground]' in overfly's folder") from error
+        raise OverflyError(
+            "the report needs the ground extra: pip install '.[ground]' in overfly's folder"
+        ) from error
 
     from overfly_tools.report import words
     from overfly_tools.report.page import page_content
