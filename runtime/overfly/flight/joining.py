@@ -11,11 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from overfly.arrays import Floats
 from overfly.flight.budget import Point
 from overfly.flight.rolling import Rules
 
 REACTION_S = 1.2  # PX4 builds up its braking gently
 BRAKING_MPS2 = 2.0
+TURNING_MPS2 = 2.5
+ARC_FROM_MPS = 6.0  # any slower, and the curve lies within the distance that it needs to brake
+ARC_STEP_RAD = 0.15
 MARGIN_USED_M = 1.5  # the aircraft may be this far into the airspace's margin, and still on a clear leg
 HOVER_MPS = 0.5
 GAIN_MPS = 2.0
@@ -60,7 +64,9 @@ class Joining(NamedTuple):
             return bool(self.rules.airspace.allowed.covers(around))
         carried = self._carried(1.0)
         swing = (self._carried(0.5), carried, self._aside(carried, point, carry_m / 2))
-        return self.clear(point) and all(self.clear(end) and self._leg(end, point) for end in swing)
+        if not (self.clear(point) and all(self.clear(end) and self._leg(end, point) for end in swing)):
+            return False
+        return self._speed_mps < ARC_FROM_MPS or self.rules.airspace.allows(self._arc(point))
 
     def stop(self, target: Point | None) -> Point:
         """The nearest place to turn at: on the way to `target`, or with none, wherever its speed takes it."""
@@ -86,6 +92,20 @@ class Joining(NamedTuple):
     def _carried(self, share: float) -> Point:
         (x_m, y_m, height_m), time_s = self.position, share * self._carry_s
         return x_m + self.velocity[0] * time_s, y_m + self.velocity[1] * time_s, height_m
+
+    def _arc(self, point: Point) -> Floats:
+        """Towards a far point PX4 hardly brakes: it keeps its speed, and comes round in a wide curve."""
+        x_m, y_m, _ = self._carried(self.upload_s / self._carry_s)
+        heading, step_m = math.atan2(*self.velocity[1::-1]), ARC_STEP_RAD * self._speed_mps**2 / TURNING_MPS2
+        arc = []
+        for _ in range(round(math.pi / ARC_STEP_RAD)):
+            turn = math.remainder(math.atan2(point[1] - y_m, point[0] - x_m) - heading, math.tau)
+            if abs(turn) < ARC_STEP_RAD:
+                break
+            heading += math.copysign(ARC_STEP_RAD, turn)
+            x_m, y_m = x_m + step_m * math.cos(heading), y_m + step_m * math.sin(heading)
+            arc.append((x_m, y_m))
+        return np.array([*arc, point[:2]])
 
     def _aside(self, carried: Point, point: Point, most_m: float) -> Point:
         """While PX4 brakes, it already moves sideways towards `point`."""
