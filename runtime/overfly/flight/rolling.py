@@ -29,6 +29,8 @@ HOLD_S = 15.0
 SLACK_S = 3.0  # a new mission fits by this much, so that noise does not soon make it overrun
 LAST_RADIUS_M = 2.0  # PX4's return starts from wherever the last waypoint is accepted
 HEADROOM_M = 1.2  # PX4 overshoots a fast climb by up to 2 m, and the band must hold to 1 m
+FOOTROOM_S = 0.3  # after a descent it goes on sinking while it gathers speed, so the faster the further
+DESCENT_M = 0.9
 HAIRPIN_M = 1.0
 OVERSHOOT_S = 2.5
 TIGHT_RADIUS_M = 1.0
@@ -105,6 +107,8 @@ class Rules:
             if i == len(points) - 1:
                 radius_m = min(radius_m, LAST_RADIUS_M)
             x_m, y_m, height_m = points[i]
+            if points[i - 1][2] - height_m > DESCENT_M:
+                height_m = max(height_m, self.band_m[0] + FOOTROOM_S * (self.budget.motion.speed_mps - 4))
             point = (x_m, y_m, min(height_m, self.in_band(self.band_m[1] - HEADROOM_M)))
             waypoints.append(Waypoint(point, radius_m, hold_s if i == surveyed else 0.0))
         return Rolling(tuple(waypoints), stop is None, (*head[1:], *window[: len(flown)]), spent)

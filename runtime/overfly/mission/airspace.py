@@ -109,7 +109,9 @@ class Airspace:
         lengths_m = np.maximum(np.hypot(*arms.T), 1e-9)[:, None]
         for radius_m in RADII_M[:-1]:
             ends = at + arms * np.minimum(1, radius_m / lengths_m)
-            if self._cuttable.covers(shapely.multipoints([at, *ends]).convex_hull):
+            # A slow aircraft does not rejoin the next leg, but heads straight for its end.
+            direct = radius_m <= MARGIN_M or self._cuttable.covers(LineString([ends[0], after[:2]]))
+            if direct and self._cuttable.covers(shapely.multipoints([at, *ends]).convex_hull):
                 return radius_m
         return RADII_M[-1]
 
