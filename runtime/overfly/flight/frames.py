@@ -1,7 +1,7 @@
 """From the camera to the worker: each frame waits for the telemetry that brackets its exposure.
 
 It also judges the camera. Frames that stop, that repeat while the aircraft moves, or that hold no number
-while it is over the field all come to the same: after a while the survey is blind, and should end.
+all come to the same: after a while the survey is blind, and should end.
 """
 
 import math
@@ -13,7 +13,6 @@ from overfly.arrays import Floats
 from overfly.autopilot.vehicle import Vehicle
 from overfly.flight.voice import Voice
 from overfly.flight.worker import Worker
-from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 from overfly.sensing.camera import Frame, FrameSource, Pose
 
@@ -24,10 +23,8 @@ FAILURES = 25
 
 
 class Frames:
-    def __init__(
-        self, camera: FrameSource, mission: Mission, site: Site, worker: Worker, voice: Voice
-    ) -> None:
-        self._camera, self._site, self._worker, self._voice = camera, site, worker, voice
+    def __init__(self, camera: FrameSource, mission: Mission, worker: Worker, voice: Voice) -> None:
+        self._camera, self._worker, self._voice = camera, worker, voice
         self._delay_s = mission.sensor.delay_s
         self._lowest_m = LOWEST_SHARE * mission.flight.altitude_m[0]
         self._blind_s = max(BLIND_S, 5 / mission.sensor.rate_hz)
@@ -52,8 +49,6 @@ class Frames:
             self.found, self._good_s, self._seen_s = True, now_s, now_s
             if surveying:
                 self._waiting.append(frame)
-        elif frame and not self._over_field(position):
-            self._good_s = now_s  # a made-up world ends at the field's edge
         if now_s - self._seen_s > self._blind_s:
             self.found = False
         if now_s - self._good_s > self._blind_s / 3:
@@ -73,22 +68,12 @@ class Frames:
         sampled = sample.tobytes()
         if sampled != self._sample:
             self._sample, self._sampled_at = sampled, position
-        elif math.dist(position, self._sampled_at) > 1 and np.fmax.reduce(sample, None) > np.fmin.reduce(
-            sample, None
-        ):
-            self._voice.counts["frames_frozen"] += (
-                1  # even ground, though, does look the same from everywhere
-            )
-            return False
+        elif math.dist(position, self._sampled_at) > 1:
+            even = not np.fmax.reduce(sample, None) > np.fmin.reduce(sample, None)
+            if not even:  # even ground does look the same from everywhere
+                self._voice.counts["frames_frozen"] += 1
+                return False
         return bool(np.isfinite(sample).any() or np.isfinite(image).any())
-
-    def _over_field(self, position: tuple[float, ...]) -> bool:
-        grid = self._site.grid
-        row, column = (
-            int((position[1] - grid.south_m) // grid.cell_m),
-            int((position[0] - grid.west_m) // grid.cell_m),
-        )
-        return 0 <= row < grid.rows and 0 <= column < grid.columns and bool(self._site.inside[row, column])
 
     def _pass_on(self, now_s: float, vehicle: Vehicle) -> None:
         while self._waiting:

@@ -57,7 +57,7 @@ class Flight:
         self._voice = voice = Voice(link, recorder)
         self._worker = worker = Worker(surveyor, site, recorder, threaded=threaded)
         self._budget = Budget(surveyor.motion, mission.flight.budget_s)
-        self._frames = Frames(camera, mission, site, worker, voice)
+        self._frames = Frames(camera, mission, worker, voice)
         disk_free_mb = shutil.disk_usage(recorder.folder).free / 1e6
         briefing = Briefing(mission, site, link, worker, synthetic=synthetic, disk_free_mb=disk_free_mb)
         self.briefing = briefing

@@ -28,7 +28,7 @@ WINDOW_S = 30.0
 HOLD_S = 15.0
 SLACK_S = 3.0  # a new mission fits by this much, so that noise does not soon make it overrun
 LAST_RADIUS_M = 2.0  # PX4's return starts from wherever the last waypoint is accepted
-HEADROOM_M = 1.2  # PX4 overshoots a fast climb by up to 2 m, and the band must hold to 1 m
+HEADROOM_M = 2.0  # PX4 overshoots a fast climb by up to 2.5 m, and the band must hold to 1 m
 FOOTROOM_S = 0.3  # after a descent it goes on sinking while it gathers speed, so the faster the further
 DESCENT_M = 0.9
 HAIRPIN_M = 1.0
@@ -149,7 +149,7 @@ class Rules:
         # A radius longer than a leg lets PX4 skip that leg, or begin it from beyond its end.
         shortest_m = min(length_m, math.hypot(*out))
         if radius_m > shortest_m and (turn_cosine < 0 or not self._roomy(corner, radius_m)):
-            radius_m = shortest_m
+            radius_m = shortest_m / 2
         overshoot_m = OVERSHOOT_S * max(self.budget.motion.speed_mps - MARGIN_SPEED_MPS, 0.0)
         overshoot_m += HAIRPIN_M if turn_cosine < -0.25 else 0.0
         if overshoot_m > 0 and turn_cosine < 0.8 and length_m > 0:
