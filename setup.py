@@ -2,7 +2,7 @@
 
 from setuptools import find_packages, setup
 
-ROOTS = {"overfly": "runtime", "overfly_hil": "hil", "overfly_tools": "tools"}
+ROOTS = {"overfly": "runtime", "overfly_hil": "hil", "overfly_export": "export", "overfly_tools": "tools"}
 
 setup(
     packages=[name for root in ROOTS.values() for name in find_packages(root)],

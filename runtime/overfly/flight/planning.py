@@ -83,6 +83,8 @@ class Planning:
         self._asked_s, self._asked_at_end = now_s, committed == len(ahead)
 
     def _take(self, now_s: float, asked: _Asked, rules: Rules) -> None:
+        while self._worker.notices:
+            self._voice.say(now_s, self._worker.notices.popleft(), warning=True)
         kept = asked.ahead[: asked.committed]
         if error := asked.answer.exception():
             return self._reject(now_s, f"raised {error!r}")

@@ -4,8 +4,11 @@ It does no I/O and reads no clock, so the same calls in the same order give the 
 That is what makes a replay exact. One thread uses it at a time.
 """
 
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import shapely
@@ -21,9 +24,9 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.grid import Grid
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
-from overfly.planners.base import Planner, Situation, Survey
+from overfly.planners.base import HandOver, Planner, Situation, Survey
 from overfly.planners.motion import Motion
-from overfly.planners.registry import PLANNERS
+from overfly.planners.registry import LEARNED, PLANNERS
 from overfly.sensing.camera import Camera, Pose
 from overfly.sensing.footprint import mark_inspected
 from overfly.sensing.observation import Observation
@@ -41,7 +44,9 @@ class Surveyor:
     ) -> None:
         self.mission, self.site, self._seed = mission, site, seed
         self._make_planner = planner or PLANNERS[mission.planner]
+        self._model = LEARNED[mission.planner](mission.model) if mission.planner in LEARNED else None
         self._planner: Planner | None = None
+        self.notices: deque[str] = deque()  # for the pilot; another thread may take them
         self.camera = Camera.of(mission)
         self.motion = Motion(float(mission.flight.speed_mps))
         low_m, high_m = mission.flight.altitude_m
@@ -60,11 +65,13 @@ class Surveyor:
         self.inspected_s = np.full(site.grid.shape, np.inf)
 
     def task(self, airspace: Airspace) -> Survey:
-        return Survey.of(self.site.field, airspace, self.camera, self.motion, self._band_m, self._seed)
+        task = Survey.of(self.site.field, airspace, self.camera, self.motion, self._band_m, self._seed)
+        return replace(task, model=self._model)
 
     def begin(self, airspace: Airspace) -> None:
         """Start planning afresh within `airspace`. The map is kept."""
-        self._planner = self._make_planner(self.task(airspace))
+        self._task = self.task(airspace)
+        self._planner = self._make_planner(self._task)
 
     def observe(self, image: Floats, aircraft: Pose, time_s: float) -> Observation | None:
         return self._place(image, self.camera, self.camera.pose(aircraft), self.site.grid, time_s)
@@ -76,7 +83,13 @@ class Surveyor:
 
     def plan(self, situation: Situation) -> Floats:
         assert self._planner is not None, "begin() comes first"
-        return self._planner.plan(self.view(), situation)
+        view = self.view()
+        try:
+            return self._planner.plan(view, situation)
+        except HandOver as reason:
+            self.notices.append(f"{reason}, now on route")
+            self._planner = PLANNERS["route"](self._task)
+            return self._planner.plan(view, replace(situation, ahead=situation.ahead[: situation.committed]))
 
     def view(self) -> View:
         """Good until the next frame is fused."""
@@ -119,6 +132,10 @@ class Surveyor:
         # Once with the field unseen, and once with it seen and uneven: a planner may treat them differently.
         task, unseen = rehearsal.task(Airspace(site, pose[:2])), rehearsal.view()
         striped = (np.indices(grid.shape)[0] < 5).astype(np.float32)
-        for view in (unseen, replace(unseen, chance=striped, seen=site.inside)):
-            planner = PLANNERS.get(self.mission.planner, self._make_planner)(task)
-            self.motion.times(planner.plan(view, Situation(np.array(pose[:3]), np.empty((0, 3)), 0, 3600.0)))
+        makers = [PLANNERS.get(self.mission.planner, self._make_planner)]
+        if self.mission.planner in LEARNED:  # it may hand over
+            makers.append(PLANNERS["route"])
+        situation = Situation(np.array(pose[:3]), np.empty((0, 3)), 0, 3600.0)
+        for make, view in product(makers, (unseen, replace(unseen, chance=striped, seen=site.inside))):
+            with suppress(HandOver):
+                self.motion.times(make(task).plan(view, situation))

@@ -49,6 +49,7 @@ class Timings:
 class Worker:
     def __init__(self, surveyor: Surveyor, site: Site, recorder: Recorder, *, threaded: bool) -> None:
         self._surveyor, self._site, self._recorder = surveyor, site, recorder
+        self.notices = surveyor.notices
         self.frame_times, self.plan_times = Timings(), Timings()
         self.counts: Counter[str] = Counter(frames=0, frames_unusable=0)
         self.failures_in_a_row = 0  # of frames

@@ -181,6 +181,7 @@ class Mission(_Section):
     sensor: Sensor
     flight: FlightSpec
     planner: str = "route"
+    model: Path | None = None  # a learned planner's, instead of the one that ships
 
 
 SECTIONS: dict[str, type[_Section]] = {
@@ -280,4 +281,5 @@ def load_mission(path: str | Path) -> Mission:
     mission = parse_mission(data, str(path))
     folder = path.absolute().parent
     files = {key: folder / value.expanduser() for key, value in mission.field if isinstance(value, Path)}
-    return mission.model_copy(update={"field": mission.field.model_copy(update=files)})
+    model = mission.model and folder / mission.model.expanduser()
+    return mission.model_copy(update={"field": mission.field.model_copy(update=files), "model": model})

@@ -5,7 +5,7 @@ the way home, which the supervisor adds.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from shapely import Geometry
 
@@ -38,6 +38,7 @@ class Survey(Task):
     motion: Motion
     low_m: float
     high_m: float
+    model: Any = None  # a learned planner's, loaded on the ground
 
     @classmethod
     def of(
@@ -70,6 +71,13 @@ class Situation:
     ahead: Floats  # what is left of the route in force, starting with the waypoint being flown to
     committed: int  # this many waypoints of `ahead` are too close to change
     time_left_s: float  # until the aircraft must be on the ground, in `Motion`'s seconds
+
+
+class HandOver(Exception):
+    """Raised by `plan` in flight, to leave the rest of the survey to `route`.
+
+    The pilot is told the message, so it is at most 26 characters.
+    """
 
 
 class Planner(Protocol):

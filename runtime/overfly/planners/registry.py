@@ -1,12 +1,16 @@
 """The planners that a mission or a benchmark can name."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from overfly.errors import InputError
 from overfly.planners.base import Planner, Survey, Task
 from overfly.planners.cmaes import Cmaes
 from overfly.planners.coverage import Coverage
 from overfly.planners.greedy import Greedy
+from overfly.planners.laip.planner import Laip
+from overfly.planners.laip.table import load_table
 from overfly.planners.lattice_coverage import LatticeCoverage
 from overfly.planners.mcts import Mcts
 from overfly.planners.random import Random
@@ -19,6 +23,10 @@ def _either(
     return lambda task: in_flight(task) if isinstance(task, Survey) else plain(task)
 
 
+def _no_laip(task: Task) -> Planner:
+    raise InputError("laip needs exact readings of tiles; compare it with `overfly bench laip`")
+
+
 PLANNERS: dict[str, Callable[[Task], Planner]] = {
     "route": _either(Route, Walk),
     "coverage": _either(Coverage, LatticeCoverage),
@@ -26,4 +34,7 @@ PLANNERS: dict[str, Callable[[Task], Planner]] = {
     "greedy": Greedy,
     "mcts": Mcts,
     "cmaes": Cmaes,
+    "laip": _either(Laip, _no_laip),
 }
+# How each learned planner loads a model, or with None, the one that ships. Any of them may hand over.
+LEARNED: dict[str, Callable[[Path | None], Any]] = {"laip": load_table}

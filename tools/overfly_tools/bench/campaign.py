@@ -21,7 +21,7 @@ from overfly_tools.bench.runner import run_jobs
 from overfly_tools.bench.trial import Record, Trial, fly
 from overfly_tools.plugin import MakePlanner, PlannerFile, find_planner
 
-BENCHMARKS = ("ch4", "ch5", "catnipp")
+BENCHMARKS = ("ch4", "ch5", "catnipp", "laip")
 BASELINE = "greedy"
 ONE_REWARD = ("route", "coverage", "random")  # they do not steer by it, so they fly with the first only
 CURVE_POINTS = 51
@@ -59,6 +59,10 @@ class Benchmark:
     spent: str  # what the budget measures
     notes: tuple[str, ...]
     setup: dict[str, Any]
+    planners: tuple[str, ...] = ()  # by default; if none, all that are not learned
+    own: dict[str, Callable[[Any], Record]] = field(
+        default_factory=dict
+    )  # entrants that fly a trial themselves
 
 
 def define(name: str, *, missions: int | None = None, seed: int = 0, **options: Any) -> Benchmark:
@@ -84,9 +88,9 @@ def run_campaign(
 ) -> dict[str, Any]:
     """The JSON document. With no planner named, all of the built-in ones fly."""
     rewards = list(dict.fromkeys(rewards or benchmark.rewards))
-    entrants = _entrants([str(planner) for planner in planners], rewards)
+    entrants = _entrants([str(planner) for planner in planners or benchmark.planners], rewards, benchmark)
     flights = [
-        (label, scenario.name, index, partial(_fly, scenario.name, trial, *entrant))
+        (label, scenario.name, index, partial(entrant, scenario.name, trial))
         for scenario in benchmark.scenarios
         for index, trial in enumerate(scenario.trials)
         for label, entrant in entrants.items()
@@ -115,24 +119,33 @@ def run_campaign(
     }
 
 
-def _entrants(planners: list[str], rewards: list[str]) -> dict[str, tuple[str | PlannerFile, str]]:
-    from overfly.planners.registry import PLANNERS
+def _entrants(
+    planners: list[str], rewards: list[str], benchmark: Benchmark
+) -> dict[str, Callable[..., Record]]:
+    from overfly.planners.registry import LEARNED, PLANNERS
 
     for reward in rewards:
         require_reward(reward)
-    entrants: dict[str, tuple[str | PlannerFile, str]] = {}
-    for name in planners or PLANNERS:
+    entrants: dict[str, Callable[..., Record]] = {}
+    for name in planners or [name for name in PLANNERS if name not in LEARNED]:
+        if name in benchmark.own:
+            entrants[name] = partial(_fly_own, benchmark.own[name], rewards[0])
+            continue
         found = find_planner(name)
         for reward in rewards[:1] if name in ONE_REWARD else rewards:
             label = name if reward == rewards[0] else f"{name}/{reward}"
-            entrants[label] = found if isinstance(found, PlannerFile) else name, reward
+            entrants[label] = partial(_fly, found if isinstance(found, PlannerFile) else name, reward)
     return entrants
 
 
 _warm: set[tuple[str, str | MakePlanner, str]] = set()
 
 
-def _fly(scenario: str, trial: Callable[..., Trial], planner: str | PlannerFile, reward: str) -> Record:
+def _fly_own(flyer: Callable[[Trial], Record], reward: str, _: str, trial: Callable[..., Trial]) -> Record:
+    return {"reward": reward, **flyer(trial(reward=reward))}
+
+
+def _fly(planner: str | PlannerFile, reward: str, scenario: str, trial: Callable[..., Trial]) -> Record:
     if (scenario, planner, reward) not in _warm:  # loading and compiling are not planning
         fly(trial(reward=reward), planner, most_steps=3)
         _warm.add((scenario, planner, reward))

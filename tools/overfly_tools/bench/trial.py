@@ -91,6 +91,17 @@ def fly(trial: Trial, planner: str | MakePlanner, *, most_steps: int = 10_000) -
         options = lattice.options(position)
         go(options[(lattice.cost(position, options) + lattice.finish(options)).argmin()], 0.0)
 
+    return record_of(trial, waypoints, costs, cpu_s, scores)
+
+
+def record_of(
+    trial: Trial,
+    waypoints: list[list[float]],
+    costs: list[float],
+    cpu_s: list[float],
+    scores: list[dict[str, float]],
+) -> Record:
+    """Each list has an entry for each step, and `scores` one more, for the start."""
     curves = {name: [score[name] for score in scores] for name in scores[0]}
     record = {
         **{f"final_{name}": curve[-1] for name, curve in curves.items()},

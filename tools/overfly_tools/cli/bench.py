@@ -134,6 +134,33 @@ def catnipp(
     )
 
 
+@app.command()
+def laip(
+    fields: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="Fly its `fields` array, not generated fields.")
+    ] = None,
+    budgets: Annotated[
+        list[int] | None,
+        Option("--budget", metavar="STEPS", help="May be repeated. By default, 240, 360, 510 and 960."),
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE.json", help="The table that laip flies, not the one that ships.")
+    ] = None,
+    planners: Planners = None,
+    missions: Missions = None,
+    seed: Seed = 0,
+    json: Json = None,
+    curves: Annotated[
+        Path | None, Option(metavar="FILE.svg", help="Draw the share found against steps here.")
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """The LAIP paper: find diseased cells in few steps."""
+    chosen = {"fields": fields, "budgets": budgets or (), "model": model}
+    _campaign("laip", planners, None, json, curves, jobs, scheduler, missions=missions, seed=seed, **chosen)
+
+
 def _campaign(
     name: str,
     planners: list[str] | None,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from overfly_tools.cli import bench
+from overfly_tools.cli import bench, train
 from overfly_tools.cli.faults import faults
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(bench.app, name="bench")
+app.add_typer(train.app, name="train")
 hil = typer.Typer(help="Test against a simulated aircraft, and under faults.", rich_markup_mode=None)
 app.add_typer(hil, name="hil")
 hil.command()(faults)

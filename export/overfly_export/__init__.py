@@ -1,0 +1,1 @@
+"""Training, which is done on the ground, and the models that it writes for the aircraft."""

@@ -1,0 +1,1 @@
+"""Learned Adaptive Inspection Paths (Matloob et al.): a table of Q-values that steps from tile to tile."""
