@@ -22,4 +22,6 @@ def random_flight(seed: int) -> Verdict:
     with TemporaryDirectory(prefix="overfly-fault-") as folder:
         rig, faults = random_rig(Path(folder), seed)
         end_reason = rig.run()
+        if end_reason == "interrupted":
+            raise KeyboardInterrupt  # it was meant for the whole campaign
         return judge("random", rig, faults, end_reason, [] if rig.monitor.track else ["never took off"])

@@ -66,8 +66,6 @@ class Rig(VirtualLink):
                     reason = self.fly().end_reason
             except OverflyError as error:
                 reason = f"refused: {error}"
-            if reason == "interrupted":
-                raise KeyboardInterrupt  # meant for the whole campaign, not for this flight
             while not (self.autopilot.landed or self.overdue or self._may_restart()):
                 self.step(0.2)
             if not self._may_restart():
