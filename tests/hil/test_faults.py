@@ -20,7 +20,7 @@ def test_each_fault_has_its_outcome(name):
 
 
 @pytest.mark.parametrize(
-    "seed", [*[*range(24), 70293, 70472, 80043, 80519, 80759], 79, 287, 420, 20067, 30010]
+    "seed", [*[*range(24), 70293, 70472, 80043, 80519, 80759, 90895], 79, 287, 420, 20067, 30010]
 )
 def test_a_random_flight_breaks_no_rule(seed):
     assert random_flight(seed).failures == ()

@@ -50,6 +50,9 @@ class Airspace:
         allowed = area_only(over_field | (grow(corridors, CORRIDOR_M) & transit))
         reachable = [part for part in polygons(grow(allowed, -INNER_M)) if part.intersects(over_field)]
         self.inner = min(reachable, key=home.distance)
+        if len(reachable) > 1:
+            # Beyond a neck too narrow for `inner`, the nearest point of that would be out of reach.
+            allowed = area_only(allowed & grow(self.inner, 2 * INNER_M))
         if not allowed.contains(home):
             # Home is within the margin of a keep-out or the fence: a thin way out is all that can be had.
             way_out = LineString([self.home_xy, nearest_point(self.inner, self.home_xy)])
