@@ -1,0 +1,1 @@
+"""What `policy` and `guided` share: the states of a mission, and the network's inputs for each."""
