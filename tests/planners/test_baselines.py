@@ -16,10 +16,10 @@ from overfly.planners.cmaes import Cmaes
 from overfly.planners.lattice_coverage import LatticeCoverage
 from overfly.planners.moves import Lattice
 from overfly.planners.registry import PLANNERS
+from overfly_hil.tasks.ch4 import Ch4
+from overfly_hil.tasks.ch5 import Continuous, Discrete
 from overfly_tools.bench import trial
 from overfly_tools.bench.catnipp import Catnipp
-from overfly_tools.bench.ch4 import Ch4
-from overfly_tools.bench.ch5 import Continuous, Discrete
 from support.planning import HOLED_L, SQUARE, fly, spots, task_for, view_of
 
 SEARCHES = ["greedy", "mcts", "cmaes"]

@@ -8,8 +8,10 @@ from overfly.maps.views import scalar_view
 from overfly.mission.grid import Grid
 from overfly.planners.route import sketch
 from overfly.planners.route.guess import Guess
-from overfly_tools.bench import catnipp, ch4, ch5
-from overfly_tools.bench.trial import cell_poses, fly
+from overfly_hil.tasks import ch4, ch5
+from overfly_hil.tasks.trial import cell_poses
+from overfly_tools.bench import catnipp
+from overfly_tools.bench.trial import fly
 
 
 def mean(trial, planner, key, count):

@@ -6,7 +6,8 @@ import yaml
 from PIL import Image
 
 from overfly.errors import OverflyError
-from overfly_tools.bench import catnipp, ch4, ch5, fields
+from overfly_hil.tasks import ch4, ch5, fields
+from overfly_tools.bench import catnipp
 from overfly_tools.bench.campaign import interval
 from overfly_tools.bench.trial import fly
 from overfly_tools.bench.worlds import label_field, raster_field

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from overfly.planners.horizon import Receding, State
     from overfly_hil.generate import generate_world
     from overfly_hil.raster import load_world
+    from overfly_hil.tasks.ch4 import Ch4
+    from overfly_hil.tasks.ch5 import Continuous, Discrete
     from overfly_hil.world import World
     from overfly_tools.bench.catnipp import Catnipp
-    from overfly_tools.bench.ch4 import Ch4
-    from overfly_tools.bench.ch5 import Continuous, Discrete
     from overfly_tools.bench.trial import fly
 
 __all__ = [
@@ -36,8 +36,8 @@ _HOMES = {
     "overfly_hil.raster": ("load_world",),
     "overfly_hil.world": ("World",),
     "overfly_tools.bench.catnipp": ("Catnipp",),
-    "overfly_tools.bench.ch4": ("Ch4",),
-    "overfly_tools.bench.ch5": ("Continuous", "Discrete"),
+    "overfly_hil.tasks.ch4": ("Ch4",),
+    "overfly_hil.tasks.ch5": ("Continuous", "Discrete"),
     "overfly_tools.bench.trial": ("fly",),
 }
 

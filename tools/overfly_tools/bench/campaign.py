@@ -17,8 +17,9 @@ import numpy as np
 from overfly.arrays import Floats
 from overfly.errors import InputError
 from overfly.maps.views import REWARDS, require_reward
+from overfly_hil.tasks.trial import Record, Trial
 from overfly_tools.bench.runner import run_jobs
-from overfly_tools.bench.trial import Record, Trial, fly
+from overfly_tools.bench.trial import fly
 from overfly_tools.plugin import MakePlanner, PlannerFile, find_planner
 
 BENCHMARKS = ("ch4", "ch5", "catnipp", "laip")

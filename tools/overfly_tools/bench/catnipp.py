@@ -19,9 +19,10 @@ from overfly.mission.grid import Grid
 from overfly.planners.base import Task
 from overfly.planners.horizon import ROUNDING
 from overfly.planners.moves import Lattice
+from overfly_hil.tasks.fields import bumps
+from overfly_hil.tasks.trial import Trial
 from overfly_tools.bench import fields as generate
 from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, Scenario, mission_seed
-from overfly_tools.bench.trial import Trial
 
 SIDE = 30
 SPACING = 1 / (SIDE - 1)
@@ -51,7 +52,7 @@ class Catnipp(Trial):
     def __init__(
         self, seed: int = 0, budget: float = 8, truth: Floats | None = None, reward: Reward = "specific"
     ) -> None:
-        self.truth = generate.bumps(np.random.default_rng(seed), SIDE) if truth is None else truth
+        self.truth = bumps(np.random.default_rng(seed), SIDE) if truth is None else truth
         self.map = GaussianProcess(GRID, 0.0, 1.0, 0.45, 1e-10)
         self.lattice, self.budget, self._reward = lattice(), budget, reward
         self.start = self.lattice.poses[0]

@@ -21,10 +21,11 @@ from overfly.planners.laip import rules
 from overfly.planners.laip.table import Table, load_table, shipped
 from overfly.planners.moves import Lattice
 from overfly_hil.outbreak import SIDE, disease_field
+from overfly_hil.tasks.trial import Record, Trial, cell_poses
 from overfly_tools.bench import fields as generate
 from overfly_tools.bench import sampling
 from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, Scenario, mission_seed
-from overfly_tools.bench.trial import Record, Trial, cell_poses, record_of
+from overfly_tools.bench.trial import record_of
 
 GRID = Grid(0.0, 0.0, 1.0, SIDE, SIDE)
 BUDGETS = (240, 360, 510, 960)

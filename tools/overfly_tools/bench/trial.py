@@ -1,50 +1,18 @@
-"""One mission of a paper's task, and the loop that flies it. Every planner goes through this same loop.
+"""The loop that flies one mission of a paper's task. Every planner goes through this same loop.
 
-A trial holds the truth, and hands the planner only a `Task` and views of the map. Only the first waypoint of
-each route is flown, so a planner replans after every look, as in the papers.
+Only the first waypoint of each route is flown, so a planner replans after every look, as in the papers.
 """
 
 import time
-from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
 from overfly.arrays import Floats
 from overfly.errors import OverflyError
-from overfly.maps.view import View
-from overfly.mission.grid import Grid
-from overfly.planners.base import Planner, Situation, Task
+from overfly.planners.base import Planner, Situation
 from overfly.planners.horizon import ROUNDING
-from overfly.planners.moves import Lattice
+from overfly_hil.tasks.trial import Record, Trial
 from overfly_tools.plugin import MakePlanner, find_planner
-
-Record = dict[str, Any]
-
-
-class Trial(ABC):
-    """A field, a map of it and a sensor. It is flown once."""
-
-    task: Task
-    lattice: Lattice
-    start: Floats
-    budget: float
-
-    @abstractmethod
-    def view(self) -> View:
-        """What the planner may know now."""
-
-    @abstractmethod
-    def look(self, pose: Floats) -> None:
-        """Take a reading of the truth, and add it to the map."""
-
-    @abstractmethod
-    def scores(self) -> dict[str, float]:
-        """The metrics that are followed through the mission."""
-
-    def totals(self, record: Record) -> dict[str, float]:
-        """The metrics of the whole mission, beyond the last value of each score."""
-        return {}
 
 
 def fly(trial: Trial, planner: str | MakePlanner, *, most_steps: int = 10_000) -> Record:
@@ -125,9 +93,3 @@ def _choice(route: Floats, options: Floats) -> int:
             f"the planner chose {route[0].tolist()}, which is not one of moves.options(situation.position)"
         )
     return int(apart.argmin())
-
-
-def cell_poses(grid: Grid, height: float) -> Floats:
-    """[cell, 3]: above each centre, row by row."""
-    x, y = np.broadcast_arrays(*grid.centres())
-    return np.column_stack([x.ravel(), y.ravel(), np.full(x.size, height)])

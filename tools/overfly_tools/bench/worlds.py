@@ -1,6 +1,5 @@
 """Real data for chapter 5: the largest square of a raster or of a label folder, on the task's grid."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -8,19 +7,12 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from overfly.arrays import Floats, Ints, Mask
+from overfly.arrays import Floats, Mask
 from overfly.errors import InputError
-from overfly_tools.bench.fields import unit_range
+from overfly_hil.tasks.ch5 import Labels
+from overfly_hil.tasks.fields import unit_range
 
 MOST_PIXELS_ACROSS = 1000
-
-
-@dataclass(frozen=True)
-class Labels:
-    cells: Ints  # [row, column]
-    classes: int
-    interesting: tuple[int, ...]
-    names: tuple[str, ...] = ()  # of a label folder's classes
 
 
 def raster_field(path: Path, side: int) -> Floats:

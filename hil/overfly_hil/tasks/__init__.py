@@ -1,0 +1,1 @@
+"""The thesis's tasks, which the benchmarks fly and the networks train on."""
