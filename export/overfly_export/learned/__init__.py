@@ -1,0 +1,1 @@
+"""Training of the networks that `policy` and `guided` fly."""
