@@ -16,10 +16,18 @@ from overfly.planners.learned.features import (
     VIEW_LAYERS,
     VIEW_SIDE,
 )
+from overfly_export.onnx_export import Axes
 
 CHANNELS = 16
 SIDE = VIEW_SIDE // 2  # of the view, after the first convolution
 ILLEGAL = -1e9
+
+INPUT_AXES: Axes = {
+    "view": ("batch", VIEW_LAYERS, VIEW_SIDE, VIEW_SIDE),
+    "moves": ("batch", "moves", MOVE_FEATURES),
+    "status": ("batch", STATUS),
+}
+OUTPUT_AXES: Axes = {"logits": ("batch", "moves"), "values": ("batch",)}
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Block(nn.Module):
         inner = self.first(cells).relu()
         if self.pooled is not None:
             flat = inner.flatten(2)
-            summary = torch.cat([flat.mean(2), flat.max(2).values], 1)
+            summary = torch.cat([flat.mean(2), flat.amax(2)], 1)
             inner = inner + self.pooled(summary)[:, :, None, None]
         return (cells + self.second(inner)).relu()
 
@@ -85,7 +93,7 @@ class ActorCritic(nn.Module):
         logits = (self.logit(hidden) + (1 - legal) * ILLEGAL).flatten(1)
 
         count = legal.sum(1)
-        summary = torch.cat([context, hidden.sum(1) / count.clamp(min=1), hidden.max(1).values], 1)
+        summary = torch.cat([context, hidden.sum(1) / count.clamp(min=1), hidden.amax(1)], 1)
         values = self.value(self.critic(summary).relu()) * count.clamp(max=1)
         return logits, values.flatten()
 

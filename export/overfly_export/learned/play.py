@@ -8,7 +8,7 @@ many workers there are.
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,9 +16,12 @@ import torch
 from torch import Tensor
 
 from overfly.arrays import Floats, Ints
+from overfly.models.network import Network
+from overfly.models.session import CPU, Session
 from overfly.planners.learned.state import Evaluate, Inputs, stack
 from overfly_export.learned.games import GAMES, TRAINING_SEEDS
-from overfly_export.learned.network import ActorCritic, Shape
+from overfly_export.learned.network import INPUT_AXES, OUTPUT_AXES, ActorCritic, Shape
+from overfly_export.onnx_export import traced, with_weights
 
 TOGETHER = 16  # the most episodes in one job
 MAX_GRADIENT = 1.0
@@ -56,7 +59,19 @@ class Snapshot:
         return network
 
     def evaluator(self) -> Evaluate:
-        return evaluator(self.network())
+        """On onnxruntime, which takes a small batch in a fraction of torch's time."""
+        return Network(Session(self.onnx(), CPU))
+
+    def onnx(self) -> bytes:
+        return with_weights(_graph(self.shape), self.weights)
+
+
+@cache
+def _graph(shape: Shape) -> bytes:
+    network = ActorCritic(shape)
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter)  # the exporter would merge parameters that are equal
+    return traced(network, INPUT_AXES, OUTPUT_AXES)
 
 
 class Played(NamedTuple):
