@@ -43,6 +43,7 @@ class Link:
         self.vehicle = Vehicle(frame)  # replaced after a silence or a reboot, which voids all that we knew
         self.system: int | None = None
         self.autopilots: set[int] = set()  # every system heard that has one
+        self.once_armed: set[int] = set()  # those of them ever heard armed, even before ours was chosen
         self.connected = False
         self.reboots = 0
         self.sets_rates = True  # they last until the autopilot reboots
@@ -76,6 +77,8 @@ class Link:
                 and message.autopilot != mavlink.MAV_AUTOPILOT_INVALID
             ):
                 self.autopilots.add(system)
+                if message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED:
+                    self.once_armed.add(system)
                 self._choose_s = min(self._choose_s, self._now() + LISTEN_S)
             if self.system is None:
                 self._traffic[system] += 1

@@ -5,13 +5,15 @@ worker. A tick derives the events that hold, takes one step in `states`, and doe
 """
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import Future
 
-from overfly.autopilot.items import MISSION
+from overfly.autopilot.items import MISSION, Item
 from overfly.autopilot.link import Link
 from overfly.autopilot.transfer import Download, Status
 from overfly.autopilot.vehicle import Mode, Vehicle
 from overfly.autopilot.wire import mavlink
+from overfly.flight.arming import heard_objection, stored_objection
 from overfly.flight.briefing import ANSWER_S, Briefing
 from overfly.flight.budget import Budget
 from overfly.flight.guide import Guide
@@ -46,6 +48,7 @@ class Supervisor:
         self.end_reason = "disarmed"
         self.refusal: str | None = None  # why it ended before it was armed
         self.landed_s: float | None = None
+        self._started_s = 0.0
         self._entered_s: float | None = None
         self._heard_s: float | None = None
         self._grounded: Vehicle | None = None  # seen on the ground, with no silence since
@@ -61,7 +64,7 @@ class Supervisor:
     def step(self, now_s: float, *, camera: bool | None, fault: str | None) -> None:
         """`camera` is whether one has been found. `fault` is anything that makes flying on pointless."""
         if self._entered_s is None:
-            self._entered_s = now_s
+            self._started_s = self._entered_s = now_s
         self._briefing.step(now_s, camera)
         self._keep_time(now_s)
         while self._link.events:
@@ -95,7 +98,8 @@ class Supervisor:
     def _events(self, now_s: float) -> list[Event]:
         link, vehicle, guide, airspace = self._link, self._link.vehicle, self._guide, self._briefing.airspace
         if self._on_ground and link.connected and not vehicle.armed:
-            self.refusal = self.refusal or self._briefing.refusal
+            objection = heard_objection(link) if self._arm else None
+            self.refusal = self.refusal or objection or self._briefing.refusal
         overdue = not link.connected and now_s - (self._heard_s or now_s) > OVERDUE_S
         takeover = link.connected and vehicle.armed and (vehicle.mode is not Mode.MISSION or vehicle.failsafe)
         time_known = self._budget.takeoff_s is not None or vehicle.airborne is False
@@ -241,8 +245,8 @@ class Supervisor:
     def _prepare(self, now_s: float) -> None:
         if self._saving is None:
             stored = self._downloaded()
-            if stored and self._was_ready and not self._guide.is_ours(stored.items):
-                self.refusal = REPLACED
+            if stored and (objection := self._objection(now_s, stored.items)):
+                self.refusal = objection
             elif stored:
                 self._guide.ownership.vouch(stored.opaque_id)
                 self._saving = self._guide.save(stored.items)
@@ -252,6 +256,16 @@ class Supervisor:
                 self.refusal = f"the planner {self._guide.planning.failure}: choose another planner"
         if self._spent_s(now_s) > PREPARE_S:
             self.refusal = "the first mission could not be put on board: check the link and PX4's SD card"
+
+    def _objection(self, now_s: float, stored: Sequence[Item]) -> str | None:
+        """Why the stored mission must stay where it is."""
+        ours = self._guide.is_ours(stored)
+        if self._was_ready and not ours:
+            return REPLACED
+        if not self._arm:
+            return None
+        uptime_s, running_s = self._link.vehicle.boot_s, now_s - self._started_s
+        return stored_objection(stored, ours=ours, uptime_s=uptime_s, running_s=running_s)
 
     def _start(self, now_s: float) -> None:
         vehicle = self._link.vehicle
