@@ -57,13 +57,13 @@ def searched(root, evaluate, seed=0, **settings):
 
 @pytest.mark.parametrize("wave", [1, 8])
 def test_without_a_network_it_converges_on_the_exhaustive_search(wave):
-    shortfalls = []
-    for seed in range(12):
+    for seed in range(8):
         root = Toy(seed, 3)
-        tree = searched(root, ignorant, simulations=600, wave=wave, c1=3)
-        assert root.exact[tree.best()] == pytest.approx(root.value, abs=0.1)
-        shortfalls.append(root.value - tree.values[tree.best()])
-    assert 0 < np.mean(shortfalls) < 0.2  # a mean return includes the descents that explored
+        short, long = (searched(root, ignorant, simulations=n, wave=wave, c1=3) for n in (200, 2000))
+        assert root.exact[long.best()] == pytest.approx(root.value, abs=0.05)
+        # A mean return includes the descents that explored, so it closes in from below.
+        assert short.values[long.best()] < long.values[long.best()] < root.value
+        assert long.values[long.best()] == pytest.approx(root.value, abs=0.3)
 
 
 def test_at_the_horizon_the_critic_gives_the_rest():

@@ -1,0 +1,182 @@
+"""Self-play (thesis section 4.2): the tree search flies, and the network learns to foresee what it found.
+
+The actor's target is the search's share of visits, and the critic's is the return. Search is the dear part,
+so, after Wu (2019), only a share of the moves get one. On the others the actor's target is its own answer at
+the time, which keeps a network that starts out good from drifting where nothing better is known.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from overfly.arrays import Floats
+from overfly.planners.learned.state import Evaluate, State, stack
+from overfly.planners.learned.tree import SearchSettings, search
+from overfly_export.learned.games import GAMES
+from overfly_export.learned.play import (
+    Learner,
+    Marks,
+    Played,
+    Snapshot,
+    Table,
+    advantages,
+    mean_score,
+    shares,
+    table,
+)
+
+USUAL_STEPS = 60  # of an episode, until a game has been played
+
+
+@dataclass(frozen=True)
+class SelfPlaySettings:
+    rounds: int = 30
+    steps: int = 1500  # of each game in a round
+    jobs: int = 2  # the least that each game's episodes are dealt into
+    searched: float = 0.5  # the share of the moves
+    simulations: int = 24
+    horizon: int = 5
+    temperature: float = 0.5  # a searched move is drawn by its visits to the power of 1 / temperature
+    forced_playouts: bool = True
+    c1: tuple[float, float] = (3.0, 1.5)  # at first, and the floor
+    c1_schedule: bool = True  # without it, the floor throughout
+    noise_share: float = 0.25
+    noise_alpha: tuple[float, float] = (1.0, 0.3)
+    noise_schedule: bool = True
+    decay: float = 0.8  # of both schedules, in each round
+    buffer_rounds: tuple[int, int] = (1, 8)  # the rounds whose steps are kept, at first and at last
+    growing_buffer: bool = True  # without it, the last size throughout
+    updates: int = 100  # in a round
+    batch: int = 128  # from each game
+    rate: float = 1e-3  # at first; it falls to a tenth over the stage
+    trace: float = 0.7  # the lambda of the returns
+    value_weight: float = 1.0
+
+    def search_in(self, index: int) -> SearchSettings:
+        def scheduled(first: float, floor: float, on: bool) -> float:
+            return max(first * self.decay**index, floor) if on else floor
+
+        return SearchSettings(
+            simulations=self.simulations,
+            horizon=self.horizon,
+            wave=4,
+            c1=scheduled(*self.c1, self.c1_schedule),
+            noise_share=self.noise_share,
+            noise_alpha=scheduled(*self.noise_alpha, self.noise_schedule),
+            forced_playouts=self.forced_playouts,
+        )
+
+    def buffer_in(self, index: int) -> int:
+        """In rounds."""
+        first, last = self.buffer_rounds
+        return (
+            round(first + (last - first) * index / max(self.rounds - 1, 1)) if self.growing_buffer else last
+        )
+
+
+class SelfPlay:
+    name = "self-play"
+
+    def __init__(self, settings: SelfPlaySettings, games: Sequence[str]) -> None:
+        self.settings, self.games, self.rounds = settings, games, settings.rounds
+        self._buffer: dict[str, list[Table]] = {game: [] for game in games}  # a table for each round
+        self._lengths: dict[str, float] = {}
+
+    def round(self, learner: Learner, index: int) -> Marks:
+        settings, marks, buffers = self.settings, {}, []
+        for game, episodes in self._play(learner, index).items():
+            returns = [advantages(episode, settings.trace) + episode.values for episode in episodes]
+            new = table(episodes, policy=[episode.advice for episode in episodes], returns=returns)
+            kept = [*self._buffer[game], {name: column.half() for name, column in new.items()}]
+            kept = self._buffer[game] = kept[-settings.buffer_in(index) :]
+            buffers.append({name: torch.cat([part[name] for part in kept]) for name in new})
+            self._lengths[game] = len(new["returns"]) / len(episodes)
+            marks[f"{game}_score"] = mean_score(episodes)
+
+        totals = torch.zeros(2, device=learner.device)
+        for update in range(settings.updates):
+            losses = torch.stack([self._losses(learner, buffer) for buffer in buffers]).mean(0)
+            rate = settings.rate * (1 - 0.9 * (index + update / settings.updates) / self.rounds)
+            learner.descend(losses[0] + settings.value_weight * losses[1], rate)
+            totals += losses.detach() / settings.updates
+        return marks | dict(zip(("policy_loss", "value_loss"), totals.tolist(), strict=True))
+
+    def _play(self, learner: Learner, index: int) -> dict[str, list[Played]]:
+        jobs = []
+        for game in self.games:
+            seeds = learner.seeds(math.ceil(self.settings.steps / self._lengths.get(game, USUAL_STEPS)))
+            jobs += [(game, share) for share in shares(seeds, self.settings.jobs)]
+        results = learner.map(partial(self_play, learner.snapshot(), self.settings, index), jobs)
+        played: dict[str, list[Played]] = {game: [] for game in self.games}
+        for (game, _), episodes in zip(jobs, results, strict=True):
+            played[game] += episodes
+        return played
+
+    def _losses(self, learner: Learner, buffer: Table) -> Tensor:
+        batch = learner.rows(buffer, learner.rng.integers(len(buffer["returns"]), size=self.settings.batch))
+        log_chances, values = learner.judge(batch)
+        return torch.stack(
+            [-(batch["policy"] * log_chances).sum(1).mean(), (values - batch["returns"]).square().mean()]
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"buffer": self._buffer, "lengths": self._lengths}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._buffer, self._lengths = state["buffer"], state["lengths"]
+
+
+def self_play(
+    snapshot: Snapshot, settings: SelfPlaySettings, index: int, job: tuple[str, Sequence[int]]
+) -> list[Played]:
+    """A game's episodes in lock step, so that their trees share each call. `advice` is the actor's target."""
+    (game, seeds), evaluate = job, snapshot.evaluator()
+    rng = np.random.default_rng(list(seeds))
+    episodes = [GAMES[game](seed) for seed in seeds]
+    steps: list[list[tuple[Any, ...]]] = [[] for _ in episodes]
+    while live := [pair for pair in zip(episodes, steps, strict=True) if not pair[0].done]:
+        states = [episode.state for episode, _ in live]
+        for (episode, own), state, move, chance, value, target in zip(
+            live, states, *_choices(states, evaluate, settings, index, rng), strict=True
+        ):
+            own.append((state.inputs, move, chance, value, *episode.step(int(move)), target))
+    played = []
+    for episode, own in zip(episodes, steps, strict=True):
+        if own:
+            inputs, moves, *columns = zip(*own, strict=True)
+            chances, values, rewards, discounts, targets = (np.array(part, np.float32) for part in columns)
+            played.append(
+                Played(
+                    stack(inputs),
+                    np.array(moves),
+                    chances,
+                    values,
+                    rewards,
+                    discounts,
+                    targets,
+                    episode.score,
+                )
+            )
+    return played
+
+
+def _choices(
+    states: list[State], evaluate: Evaluate, settings: SelfPlaySettings, index: int, rng: np.random.Generator
+) -> tuple[Any, Floats, Floats, Floats]:
+    """For each state: the move, its log chance under the network, the critic's value and the actor's target."""
+    logits, values = evaluate(stack([state.inputs for state in states]))
+    log_chances = torch.from_numpy(logits).log_softmax(1).numpy()
+    targets, moves = np.exp(log_chances), logits.argmax(1)
+    if len(chosen := np.flatnonzero(rng.random(len(states)) < settings.searched)):
+        trees = search([states[i] for i in chosen], evaluate, settings.search_in(index), rng)
+        for i, tree in zip(chosen, trees, strict=True):
+            targets[i] = policy = tree.policy
+            odds = (policy / policy.max()) ** (1 / max(settings.temperature, 1e-6))
+            moves[i] = rng.choice(len(odds), p=odds / odds.sum())
+    return moves, log_chances[np.arange(len(moves)), moves], values, targets
