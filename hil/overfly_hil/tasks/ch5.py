@@ -95,10 +95,13 @@ class Continuous(_Ch5):
     def look(self, pose: Floats) -> None:
         self.map.update(pose[:2], self._noise.normal(self.truth.item(int(self.lattice.index(pose))), NOISE))
 
+    def uncertainty(self) -> float:
+        return max(self._log_trace() / self._prior_log_trace, 0.0)
+
     def scores(self) -> dict[str, float]:
         squares, variance = (self.map.mean - self.truth)[self.interest] ** 2, self.map.variance[self.interest]
         return {
-            "uncertainty": max(self._log_trace() / self._prior_log_trace, 0.0),
+            "uncertainty": self.uncertainty(),
             "mll": float(np.mean(np.log(2 * np.pi * variance) + squares / variance) / 2),
             "rmse": math.sqrt(squares.mean()),
         }
@@ -127,13 +130,16 @@ class Discrete(_Ch5):
         slip = self._noise.integers(1, classes, len(true)) * (self._noise.random(len(true)) > ACCURACY)
         self.map.update(rows, columns, (true + slip) % classes, self._sensor.confusion)
 
+    def uncertainty(self) -> float:
+        return float(self.map.entropy[self.interest].sum() / self._prior_entropy)
+
     def scores(self) -> dict[str, float]:
         true, guess = self.truth.cells[self.interest], self.map.probability[:, self.interest].argmax(axis=0)
         classes = np.unique(true)[:, None]
         hits = ((true == classes) & (guess == classes)).sum(axis=1)
         errors = ((true == classes) != (guess == classes)).sum(axis=1)
         return {
-            "uncertainty": float(self.map.entropy[self.interest].sum() / self._prior_entropy),
+            "uncertainty": self.uncertainty(),
             "miou": float(np.mean(hits / (hits + errors))),
             "f1": float(np.mean(2 * hits / (2 * hits + errors))),
         }

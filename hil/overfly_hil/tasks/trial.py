@@ -1,4 +1,4 @@
-"""One mission of a paper's task. It holds the truth, and hands a planner only a `Task` and views of the map."""
+"""One mission of a paper's task. It holds the truth; a planner gets only a `Task` and views of the map."""
 
 from abc import ABC, abstractmethod
 from typing import Any

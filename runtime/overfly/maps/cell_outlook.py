@@ -59,6 +59,19 @@ class CellOutlook:
         twin._taken = np.concatenate([self._taken, self._looks(pose)])
         return twin
 
+    @property
+    def remaining(self) -> Floats:
+        """[cell]: the amounts after the imagined looks."""
+        amount = self.amount.copy()
+        _play(amount, self._share, self._geometry, self._taken)
+        return amount
+
+    def weighted(self, worth: Floats) -> "CellOutlook":
+        """A copy whose looks gain Σ worth · drop in `remaining`."""
+        twin = copy.copy(self)
+        twin.worth, twin._entropy = np.ascontiguousarray(worth, np.float32).ravel(), False
+        return twin
+
     def footprint(self, pose: Floats) -> tuple[Ints, Floats]:
         """The flat cells in view, and the share of its amount that the look leaves in each."""
         layers = self.amount, self._scratch, self._share

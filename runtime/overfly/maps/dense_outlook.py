@@ -4,6 +4,7 @@ A Gaussian's covariance does not depend on what is read, so imagined looks need 
 are kept as rows of a factor (see `lowrank`) beside the map's own covariance, which all copies share.
 """
 
+import copy
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -36,6 +37,17 @@ class DenseOutlook:
     def covariance(self) -> Floats:
         """[cell, cell], after the imagined looks. Read-only."""
         return downdated(self._base, self._factor) if len(self._factor) else self._base
+
+    @property
+    def remaining(self) -> Floats:
+        """[cell]: the uncertainty after the imagined looks."""
+        return np.maximum(self.variance, 0)
+
+    def weighted(self, worth: Floats) -> "DenseOutlook":
+        """A copy whose looks gain Σ worth · drop in `remaining`."""
+        twin = copy.copy(self)
+        twin.worth, twin.relative, twin._least = np.ascontiguousarray(worth, np.float64).ravel(), False, 0.0
+        return twin
 
     def measures(self, poses: Floats) -> tuple[Measure, Ints]:
         """Measures with a leading axis, and the place on it of each of [pose, 3]."""
