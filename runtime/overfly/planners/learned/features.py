@@ -54,7 +54,7 @@ class Candidates(NamedTuple):
 
 
 def describe(ground: Ground, trail: Floats, footprint_m: float, moves: Candidates, spare: Floats) -> Inputs:
-    """`trail` is [pose, 3], ending where the aircraft is. `spare` is at most SPARE_STATUS values of order 1."""
+    """`trail` is [pose, 3], ending where the aircraft is. `spare` has at most SPARE_STATUS values."""
     return Inputs(*_describe(*ground, trail, footprint_m, *moves, spare))
 
 

@@ -5,21 +5,16 @@ price at which the pass is annealed, heights included, so it climbs and descends
 corners that cost more than they save.
 """
 
-import math
-
 import numpy as np
 
 from overfly.arrays import Floats
-from overfly.maps.pooling import pool
 from overfly.maps.view import View
+from overfly.planners.need import tour_need
 from overfly.planners.route.anneal import Aim
 from overfly.planners.route.search import Search
 
 LOWEST = 1.5  # times the inspection height
 BATTERY_SHARE = 0.4  # the most of the time left that one pass may take
-USUAL_NEED = 0.3  # share of a field that a low tour has to cover, assumed until enough of it is seen
-USUAL_WEIGHT = 0.03  # that assumption counts as much as seeing this share of the field
-DETOURS = 1.25  # a tour of scattered tiles takes this much longer than mowing as many
 CELLS_ACROSS = 14
 MOVES = 2500
 
@@ -37,11 +32,12 @@ class Scout:
         swath_m = task.camera.footprint_m(task.low_m)[0]
         mow_s = view.grid.cell_m**2 / swath_m * task.motion.pace.level  # for one cell
         top_m = min(task.high_m, task.camera.focal_px * view.grid.cell_m)  # no pixel wider than a cell
-        unseen = view.to_scout()
-        unseen_s = float(unseen.sum()) * mow_s
-        if top_m < LOWEST * task.low_m or (not under_way and (time_s > self._wait_until_s or unseen_s < 60)):
+        if top_m < LOWEST * task.low_m or (not under_way and time_s > self._wait_until_s):
             return None
-        need, known_s = _need(view, swath_m, mow_s, time_s)
+        unseen = view.to_scout()
+        if not under_way and float(unseen.sum()) * mow_s < 60:
+            return None
+        need, known_s = tour_need(view, swath_m, mow_s, time_s)
         price = (1 - need) * mow_s
         if 1 - need < 1.3 * task.low_m / top_m or known_s > (4.0 if under_way else 0.5) * time_s:
             self._wait_until_s = time_s - 30
@@ -81,20 +77,3 @@ class Scout:
             if saved_s > best_s:
                 best, best_s, self._top_m = result.points, saved_s, height_m
         return best
-
-
-def _need(view: View, swath_m: float, mow_s: float, time_s: float) -> tuple[float, float]:
-    """The share of the ground that a low tour will have to cover, and the seconds of that already known."""
-    block = max(1, round(swath_m / view.grid.cell_m))
-    found = pool(view.chance * (view.seen & (view.chance > 0.1)), block)
-    ranked = np.sort(found[found > 0])
-    needed = found >= (
-        ranked[np.searchsorted(ranked.cumsum(), 0.1 * ranked.sum())] if ranked.size else np.inf
-    )
-    seen, inspected = (pool(layer, block) for layer in (view.seen, view.inspected & view.seen))
-    assumed = USUAL_WEIGHT * min(float(view.inside.sum()), 2 * time_s / mow_s)
-    cells, all_seen = float(seen[needed].sum()), float(seen.sum())
-    share = (min(DETOURS * cells, (cells + all_seen) / 2) + USUAL_NEED * assumed) / (all_seen + assumed)
-    left = cells - float(inspected[needed].sum())
-    # A good tour of n random places in an area A is about 0.7 √(nA) long.
-    return share, max(DETOURS * left, 0.7 * math.sqrt(left * all_seen)) * mow_s

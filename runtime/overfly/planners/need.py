@@ -1,0 +1,29 @@
+"""How much flying the interest on a map will take, which decides whether scouting for more pays."""
+
+import math
+
+import numpy as np
+
+from overfly.maps.pooling import pool
+from overfly.maps.view import View
+
+USUAL_NEED = 0.3  # share of a field that a low tour has to cover, assumed until enough of it is seen
+USUAL_WEIGHT = 0.03  # that assumption counts as much as seeing this share of the field
+DETOURS = 1.25  # a tour of scattered tiles takes this much longer than mowing as many
+
+
+def tour_need(view: View, swath_m: float, mow_s: float, time_s: float) -> tuple[float, float]:
+    """The share of the ground that a low tour will have to cover, and the seconds of that already known."""
+    block = max(1, round(swath_m / view.grid.cell_m))
+    found = pool(view.chance * (view.seen & (view.chance > 0.1)), block)
+    ranked = np.sort(found[found > 0])
+    needed = found >= (
+        ranked[np.searchsorted(ranked.cumsum(), 0.1 * ranked.sum())] if ranked.size else np.inf
+    )
+    seen, inspected = (pool(layer, block) for layer in (view.seen, view.inspected & view.seen))
+    assumed = USUAL_WEIGHT * min(float(view.inside.sum()), 2 * time_s / mow_s)
+    cells, all_seen = float(seen[needed].sum()), float(seen.sum())
+    share = (min(DETOURS * cells, (cells + all_seen) / 2) + USUAL_NEED * assumed) / (all_seen + assumed)
+    left = cells - float(inspected[needed].sum())
+    # A good tour of n random places in an area A is about 0.7 √(nA) long.
+    return share, max(DETOURS * left, 0.7 * math.sqrt(left * all_seen)) * mow_s
