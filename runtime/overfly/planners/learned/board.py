@@ -16,9 +16,9 @@ from overfly.planners.base import Task
 from overfly.planners.learned.features import WORTH
 from overfly.planners.moves import Lattice
 
-MOST_MOVES = 32
+MOST_MOVES = 28
 NEAREST = 4  # of them, taken whatever they gain
-CROWDING = 0.88  # a chosen move scales the promise of the poses beside it by this, which spreads the choice
+FAR = 4  # of them, taken for their rate of gain alone; the others have to be both good and near
 RAY_TURNS_RAD = np.radians([0, -45, 45, -90, 90])
 RAY_STEPS = 10
 BLURS = (0.07, 0.25)  # in sides of the field: the reaches over which interest is guessed
@@ -133,24 +133,24 @@ def _shortlist(
     offset: float,
     most: int,
 ) -> Ints:
-    """An exact gain is too dear to work out for every pose, so a look is taken as a share of a box."""
+    """An exact gain is too dear to work out for every pose, so a look is taken as a share of a box.
+
+    The share is squared, since ground that is left half known has to be flown again.
+    """
     options = np.flatnonzero((costs > 0) & (costs <= spare))
     if len(options) <= most:
         return options
-    promise, rows, columns = np.empty(len(options)), table.shape[0] - 1, table.shape[1] - 1
+    rates, rows, columns = np.empty(len(options)), table.shape[0] - 1, table.shape[1] - 1
     for i, pose in enumerate(options):
         x, y, half = places[pose, 0] + 0.5, places[pose, 1] + 0.5, widths[pose] / 2
         c0, c1 = min(max(int(x - half), 0), columns), min(max(int(x + half), 0), columns)
         r0, r1 = min(max(int(y - half), 0), rows), min(max(int(y + half), 0), rows)
         worth = table[r1, c1, WORTH] - table[r0, c1, WORTH] - table[r1, c0, WORTH] + table[r0, c0, WORTH]
-        promise[i] = (max(worth, 0.0) + 1e-9) * shares[pose] / (costs[pose] + offset)
-    chosen, dearness = np.empty(most, np.int64), costs[options]
+        rates[i] = (max(worth, 0.0) + 1e-9) * shares[pose] ** 2 / (costs[pose] + offset)
+    chosen, nearness = np.empty(most, np.int64), 1 / costs[options]
+    handy = rates * nearness
     for slot in range(most):
-        best = dearness.argmin() if slot < NEAREST else promise.argmax()
-        chosen[slot] = pose = options[best]
-        promise[best], dearness[best] = -1.0, np.inf
-        x, y = places[pose, 0], places[pose, 1]
-        for i, other in enumerate(options):
-            if abs(places[other, 0] - x) + abs(places[other, 1] - y) < 1.5 and widths[other] == widths[pose]:
-                promise[i] *= CROWDING
+        best = (nearness if slot < NEAREST else handy if slot < most - FAR else rates).argmax()
+        chosen[slot] = options[best]
+        nearness[best] = handy[best] = rates[best] = -1.0
     return chosen
