@@ -40,9 +40,13 @@ class SelfPlaySettings:
     steps: int = 1500  # of each game in a round
     jobs: int = 2  # the least that each game's episodes are dealt into
     searched: float = 0.5  # the share of the moves
+    critic_rounds: int = (
+        3  # with no search: it would exploit a critic that has seen only the teacher's flying
+    )
     simulations: int = 24
+    least_spread: float = 0.2
     horizon: int = 5
-    temperature: float = 0.5  # a searched move is drawn by its visits to the power of 1 / temperature
+    temperature: float = 0.5  # a move is drawn by its target to the power of 1 / temperature
     forced_playouts: bool = True
     c1: tuple[float, float] = (3.0, 1.5)  # at first, and the floor
     c1_schedule: bool = True  # without it, the floor throughout
@@ -66,6 +70,7 @@ class SelfPlaySettings:
             simulations=self.simulations,
             horizon=self.horizon,
             wave=4,
+            least_spread=self.least_spread,
             c1=scheduled(*self.c1, self.c1_schedule),
             noise_share=self.noise_share,
             noise_alpha=scheduled(*self.noise_alpha, self.noise_schedule),
@@ -169,14 +174,14 @@ def self_play(
 def _choices(
     states: list[State], evaluate: Evaluate, settings: SelfPlaySettings, index: int, rng: np.random.Generator
 ) -> tuple[Any, Floats, Floats, Floats]:
-    """For each state: the move, its log chance under the network, the critic's value and the actor's target."""
+    """For each state: the move, its log chance, the critic's value and the actor's target."""
     logits, values = evaluate(stack([state.inputs for state in states]))
     log_chances = torch.from_numpy(logits).log_softmax(1).numpy()
-    targets, moves = np.exp(log_chances), logits.argmax(1)
-    if len(chosen := np.flatnonzero(rng.random(len(states)) < settings.searched)):
+    targets = np.exp(log_chances)
+    searched = settings.searched if index >= settings.critic_rounds else 0.0
+    if len(chosen := np.flatnonzero(rng.random(len(states)) < searched)):
         trees = search([states[i] for i in chosen], evaluate, settings.search_in(index), rng)
-        for i, tree in zip(chosen, trees, strict=True):
-            targets[i] = policy = tree.policy
-            odds = (policy / policy.max()) ** (1 / max(settings.temperature, 1e-6))
-            moves[i] = rng.choice(len(odds), p=odds / odds.sum())
+        targets[chosen] = [tree.policy for tree in trees]
+    with np.errstate(divide="ignore"):
+        moves = (np.log(targets) + settings.temperature * rng.gumbel(size=targets.shape)).argmax(1)
     return moves, log_chances[np.arange(len(moves)), moves], values, targets

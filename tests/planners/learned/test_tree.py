@@ -71,7 +71,7 @@ def test_at_the_horizon_the_critic_gives_the_rest():
         root = Toy(seed, 3)
         tree = searched(root, critic_only, simulations=40, horizon=1, c1=3)
         assert tree.values[root.legal] == pytest.approx(root.exact[root.legal])
-        assert tree.line() == [root.exact.argmax()]
+        assert tree.best() == root.exact.argmax()
         assert len(tree.states) == 1 + root.legal.sum()
 
 
@@ -81,8 +81,6 @@ def test_effort_is_the_simulations_asked_for_and_only_legal_moves_get_it():
     assert tree.visits.sum() == 37
     assert not tree.visits[~root.legal].any()
     assert tree.policy.sum() == pytest.approx(1)
-    for move in tree.line():
-        root = root.after(move)
 
 
 def test_trees_share_calls_and_grow_as_they_would_alone():

@@ -28,9 +28,9 @@ class SearchSettings:
     simulations: int = 64
     horizon: int = 5  # in moves
     wave: int = 8  # descents of one tree for each call of the network
-    c1: float = 1.5
+    c1: float = 2.0
     c2: float = 10_000.0
-    least_spread: float = 0.05  # siblings' values that lie closer than this are not stretched to fill 0 to 1
+    least_spread: float = 1.0  # siblings' values that lie closer than this are not stretched to fill 0 to 1
     margin: float = 0.0  # by how much a move's value must beat that of the actor's favourite, to be flown
     noise_share: float = 0.0  # of the root's prior
     noise_alpha: float = 0.3
@@ -86,16 +86,6 @@ class Tree:
         move = int(np.lexsort((np.nan_to_num(self.values), self.policy))[-1])
         lead = self.values[move] - self.values[self._favourite]
         return self._favourite if lead <= self.settings.margin else move
-
-    def line(self) -> list[int]:
-        """The best move, and then the most visited ones for as long as the tree goes."""
-        visits, child = self._table.visits, self._table.child
-        moves = [self.best()]
-        node = child[ROOT, moves[0]]
-        while visits[node].any():
-            moves.append(int(np.lexsort((self._table.prior[node], visits[node]))[-1]))
-            node = child[node, moves[-1]]
-        return moves
 
     def _stir(self, random: np.random.Generator) -> None:
         prior, legal, share = self._table.prior[ROOT], self.states[ROOT].legal, self.settings.noise_share
