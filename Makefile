@@ -7,7 +7,7 @@ BIN := .venv/bin
 demo: .venv/has-ground
 	@$(BIN)/overfly demo --open
 
-test: .venv/has-dev
+test: .venv/has-dev .venv/onnxruntime-1.23
 	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/has-dev
@@ -28,5 +28,9 @@ $(BIN)/pip:
 
 .venv/has-dev: pyproject.toml setup.py constraints.txt | $(BIN)/pip
 	@echo "Installing overfly and its test tools in .venv ..."
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[ground,dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[ground,train,dev]'
 	@touch .venv/has-ground $@
+
+# The oldest onnxruntime that every model must load on. A test runs it in a process of its own.
+.venv/onnxruntime-1.23: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target $@ 'onnxruntime==1.23.*'

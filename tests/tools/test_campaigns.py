@@ -152,7 +152,7 @@ def test_a_worker_that_dies_gets_one_line():
 
 
 def test_an_unreachable_scheduler_and_a_missing_extra_get_one_line(bench, monkeypatch):
-    monkeypatch.setattr(runner, "CONNECT_S", 0.2)
+    monkeypatch.setattr("overfly_export.workers.CONNECT_S", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         command = f"ch4 --scheduler tcp://127.0.0.1:{deaf.getsockname()[1]}"

@@ -21,6 +21,7 @@ from overfly.flight.outputs import result_of, write_results
 from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
+from overfly.planners.registry import LEARNED
 from overfly.sensing.observation import Observation
 from overfly_tools.plugin import find_planner
 
@@ -37,10 +38,12 @@ class Replay:
     cut_off: bool  # the flight never wrote its result
 
 
-def replay(folder: Path | str, out: Path | str | None = None, planner: str | None = None) -> Replay:
+def replay(
+    folder: Path | str, out: Path | str | None = None, planner: str | None = None, model: Path | None = None
+) -> Replay:
     """`out` must be new. By default it lies beside `folder`, with "-replay" after its name.
 
-    `planner` is the .py file, if one flew.
+    `planner` is the .py file, if one flew. `model` stands in for the one that the mission named.
     """
     recording = Recording(folder)
     original = recording.folder.resolve()
@@ -50,7 +53,10 @@ def replay(folder: Path | str, out: Path | str | None = None, planner: str | Non
         raise InputError(f"{out} is among the flight's images: choose another folder with --out")
 
     make = find_planner(planner or recording.mission.planner, files=planner is not None)
-    surveyor = Surveyor(recording.mission, recording.site, seed=recording.seed, planner=make)
+    mission = recording.mission.model_copy(update={"model": model or recording.mission.model})
+    if not model and mission.planner in LEARNED and mission.model and not mission.model.exists():
+        raise InputError(f"the flight's model is no longer at {mission.model}; name it with --model")
+    surveyor = Surveyor(mission, recording.site, seed=recording.seed, planner=make)
     frames, identical = _run(recording, surveyor)
     result = _result(recording)
     with disk_errors(out):

@@ -39,7 +39,9 @@ def _lazily(module: str, name: str) -> Game:
 
 
 GAMES: dict[str, Game] = {
-    "ch4": _lazily("lattice_games", "ch4"),
-    "ch5": _lazily("lattice_games", "ch5"),
+    "ch4": _lazily("lattice_games", "ch4_game"),
+    "ch5": _lazily("lattice_games", "ch5_game"),
+    "ch5-continuous": _lazily("lattice_games", "continuous_game"),
+    "ch5-discrete": _lazily("lattice_games", "discrete_game"),
     "survey": _lazily("survey_game", "survey"),
 }

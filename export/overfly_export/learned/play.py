@@ -22,13 +22,13 @@ from overfly.planners.learned.state import Evaluate, Inputs, stack
 from overfly_export.learned.games import GAMES, TRAINING_SEEDS
 from overfly_export.learned.network import INPUT_AXES, OUTPUT_AXES, ActorCritic, Shape
 from overfly_export.onnx_export import traced, with_weights
+from overfly_export.workers import Map, do
 
 TOGETHER = 16  # the most episodes in one job
 MAX_GRADIENT = 1.0
 
 Marks = dict[str, float]
 Table = dict[str, Tensor]  # columns of equal length, with a row for each step
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 def evaluator(network: ActorCritic) -> Evaluate:
@@ -149,10 +149,6 @@ def shares(seeds: Sequence[int], least: int = 1) -> list[Sequence[int]]:
     return [seeds[first::count] for first in range(count)]
 
 
-def _call(job: Callable[[], Any]) -> Any:
-    return job()
-
-
 class Learner:
     """The network in training. All chance comes from `rng`, which a checkpoint keeps."""
 
@@ -176,7 +172,7 @@ class Learner:
         """Each game's episodes, in at least `least` jobs. `how` is for `play`."""
         snapshot = self.snapshot()
         jobs = [(game, share) for game in seeds for share in shares(seeds[game], least)]
-        results = self.map(_call, [partial(play, snapshot, *job, **how) for job in jobs])
+        results = self.map(do, [partial(play, snapshot, *job, **how) for job in jobs])
         played: dict[str, list[Played]] = {game: [] for game in seeds}
         for (game, _), episodes in zip(jobs, results, strict=True):
             played[game] += episodes

@@ -34,6 +34,8 @@ def write_outputs(
 ) -> dict[str, Any]:
     """Call it after the recorder is closed. Gives the summary, of which `extra` becomes part."""
     recording, result = Recording(folder), result_of(outcome, extra)
+    if surveyor.provider:
+        result["execution_provider"] = surveyor.provider
     # A replay can measure neither the timings nor a simulation's score again, so the journal keeps them.
     with disk_errors(recording.folder), closing(Log(recording.folder / names.JOURNAL)) as journal:
         end_s = (outcome.takeoff_s or 0.0) + outcome.flight_time_s

@@ -30,6 +30,7 @@ INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
 class Audience:
     on_progress: Callable[[Progress], None] | None = None
     on_findings: Callable[[list[Finding]], None] | None = None  # once, when the preflight list has decided
+    on_provider: Callable[[str], None] | None = None  # at the start, if a network flies
 
 
 NOBODY = Audience()
@@ -88,6 +89,8 @@ class Sortie:
     ) -> Outcome:
         """Raises if the aircraft never took off, and then leaves no flight in the folder."""
         on_findings = audience.on_findings
+        if audience.on_provider and self.surveyor.provider:
+            audience.on_provider(self.surveyor.provider)
 
         def tell_findings() -> None:
             nonlocal on_findings

@@ -45,6 +45,7 @@ class Surveyor:
         self.mission, self.site, self._seed = mission, site, seed
         self._make_planner = planner or PLANNERS[mission.planner]
         self._model = LEARNED[mission.planner](mission.model) if mission.planner in LEARNED else None
+        self.provider: str | None = getattr(self._model, "provider", None)  # onnxruntime's, for a network
         self._planner: Planner | None = None
         self.notices: deque[str] = deque()  # for the pilot; another thread may take them
         self.camera = Camera.of(mission)

@@ -1,20 +1,31 @@
 """The planners that a mission or a benchmark can name."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from overfly.errors import InputError
+from overfly.models.network import Shapes, load_network
 from overfly.planners.base import Planner, Survey, Task
 from overfly.planners.cmaes import Cmaes
 from overfly.planners.coverage import Coverage
 from overfly.planners.greedy import Greedy
+from overfly.planners.guided import Guided
 from overfly.planners.laip.planner import Laip
 from overfly.planners.laip.table import load_table
 from overfly.planners.lattice_coverage import LatticeCoverage
+from overfly.planners.learned.features import FEATURE_VERSION, MOVE_FEATURES, STATUS, VIEW_LAYERS, VIEW_SIDE
 from overfly.planners.mcts import Mcts
+from overfly.planners.policy import Policy
 from overfly.planners.random import Random
 from overfly.planners.route import Route, Walk
+
+SHAPES: Shapes = (
+    ("batch", VIEW_LAYERS, VIEW_SIDE, VIEW_SIDE),
+    ("batch", "moves", MOVE_FEATURES),
+    ("batch", STATUS),
+)
 
 
 def _either(
@@ -34,7 +45,12 @@ PLANNERS: dict[str, Callable[[Task], Planner]] = {
     "greedy": Greedy,
     "mcts": Mcts,
     "cmaes": Cmaes,
+    "guided": Guided,
+    "policy": Policy,
     "laip": _either(Laip, _no_laip),
 }
 # How each learned planner loads a model, or with None, the one that ships. Any of them may hand over.
-LEARNED: dict[str, Callable[[Path | None], Any]] = {"laip": load_table}
+LEARNED: dict[str, Callable[[Path | None], Any]] = {
+    "laip": load_table,
+    **{name: partial(load_network, name, FEATURE_VERSION, shapes=SHAPES) for name in ("guided", "policy")},
+}

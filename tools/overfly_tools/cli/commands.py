@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.add_typer(bench.app, name="bench")
 app.add_typer(train.app, name="train")
+app.command()(train.export)
 hil = typer.Typer(help="Test against a simulated aircraft, and under faults.", rich_markup_mode=None)
 app.add_typer(hil, name="hil")
 hil.command()(faults)
@@ -134,11 +135,14 @@ def replay(
     flight: Annotated[Path, Argument(metavar="FLIGHT", help="A flight folder, also one that was cut off.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, FLIGHT-replay.")] = None,
     planner: Annotated[str | None, Option(metavar="FILE.py", help="The file whose planner flew.")] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE.json", help="The mission's model, if it has moved.")
+    ] = None,
 ) -> None:
     """Rebuild a flight's map and decisions from its recording."""
     from overfly_tools.cli import flying
 
-    flying.replay(flight, out, planner)
+    flying.replay(flight, out, planner, model)
 
 
 @app.command()

@@ -116,9 +116,9 @@ def hil_bench(url: str, out: Path | None) -> None:
     print("The bench passed.")
 
 
-def replay(flight: Path, out: Path | None, planner: str | None) -> None:
+def replay(flight: Path, out: Path | None, planner: str | None, model: Path | None) -> None:
     with announcing_compilation():
-        again = replay_flight(flight, out, planner)
+        again = replay_flight(flight, out, planner, model)
     print(
         f"Replayed {again.frames} frames; {again.identical_plans} of {again.plans} plans came out the same."
     )

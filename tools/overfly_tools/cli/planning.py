@@ -62,7 +62,7 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
     from overfly.flight.surveyor import Surveyor
     from overfly.planners.coverage import lawnmower
     from overfly_hil.reference import route_times_s
-    from overfly_tools.cli.terminal import announcing_compilation, duration
+    from overfly_tools.cli.terminal import announcing_compilation, duration, provider_line
 
     airspace, surveyor = Airspace(site, likely_home_xy(site)), Surveyor(mission, site)
     with announcing_compilation():
@@ -85,6 +85,8 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
         print(f"from {height_m:g} m: {view}")
     print(f"lawnmower: {duration(mow_s)} at {task.low_m:g} m")
     print(f"budget: {duration(mission.flight.budget_s)}")
+    if surveyor.provider:
+        print(provider_line(surveyor.provider))
     if task.camera.is_point:
         print(NO_REAL_POINTS)
     elif unset := unset_for_real_flight(mission):

@@ -70,6 +70,10 @@ class _CtrlC:
         self.close()
 
 
+def provider_line(provider: str) -> str:
+    return f"network: runs on {provider}"
+
+
 def preflight_list(findings: list[Finding]) -> str:
     return "\n".join(f"{LEVELS[found.level]:<8} {found.topic:<11} {found.text}" for found in findings)
 
@@ -100,8 +104,11 @@ def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Audi
         listed.extend(found.text for found in findings)
         print(preflight_list(findings), file=sys.stderr)
 
+    def show_provider(provider: str) -> None:
+        print(provider_line(provider), file=sys.stderr)
+
     with announcing_compilation(), closing(ctrl_c), bar if console.is_terminal else nullcontext():
-        yield Audience(show, show_findings if statuses else None)
+        yield Audience(show, show_findings if statuses else None, show_provider)
 
 
 def print_result(summary: dict[str, Any]) -> None:
