@@ -39,18 +39,18 @@ class SelfPlaySettings:
     rounds: int = 30
     steps: int = 1500  # of each game in a round
     jobs: int = 2  # the least that each game's episodes are dealt into
-    searched: float = 0.5  # the share of the moves
+    searched: float = 0.4  # the share of the moves
     critic_rounds: int = (
         3  # with no search: it would exploit a critic that has seen only the teacher's flying
     )
     simulations: int = 24
-    least_spread: float = 0.2
+    least_spread: float = 0.3
     horizon: int = 5
-    temperature: float = 0.5  # a move is drawn by its target to the power of 1 / temperature
+    temperature: float = 0.3  # a move is drawn by its target to the power of 1 / temperature
     forced_playouts: bool = True
     c1: tuple[float, float] = (3.0, 1.5)  # at first, and the floor
     c1_schedule: bool = True  # without it, the floor throughout
-    noise_share: float = 0.25
+    noise_share: float = 0.15
     noise_alpha: tuple[float, float] = (1.0, 0.3)
     noise_schedule: bool = True
     decay: float = 0.8  # of both schedules, in each round

@@ -107,7 +107,7 @@ def test_noise_is_seeded():
 
 
 def test_forced_playouts_try_poor_moves_and_pruning_hides_that():
-    root, plain = Toy(0, 1), SearchSettings(simulations=100, wave=1, c1=0.5)
+    root, plain = Toy(0, 1), SearchSettings(simulations=100, wave=1, c1=0.5, least_spread=0)
     worst = np.flatnonzero(root.legal)[root.exact[root.legal].argmin()]
 
     def hopeful(inputs):
@@ -121,7 +121,7 @@ def test_forced_playouts_try_poor_moves_and_pruning_hides_that():
     assert forced.policy[worst] <= free.policy[worst] + 0.01
 
 
-def test_the_actor_is_overruled_only_by_more_than_the_margin():
+def test_the_actor_is_not_overruled_by_less_than_the_margin_or_a_sliver_of_the_spread():
     root = Toy(0, 1)
     second, first = np.argsort(root.exact)[-2:]
     gap = root.exact[first] - root.exact[second]
@@ -129,8 +129,9 @@ def test_the_actor_is_overruled_only_by_more_than_the_margin():
     def mistaken(inputs):
         return np.eye(MOVES)[[second]] * 0.5, np.zeros(1)
 
-    assert searched(root, mistaken, margin=0.9 * gap).best() == first
-    assert searched(root, mistaken, margin=1.1 * gap).best() == second
+    assert searched(root, mistaken, margin=0.9 * gap, least_spread=0, c1=1).best() == first
+    assert searched(root, mistaken, margin=1.1 * gap, least_spread=0, c1=1).best() == second
+    assert searched(root, mistaken, least_spread=100 * gap, c1=1).best() == second
 
 
 def test_a_network_that_answers_nan_still_gives_a_legal_move():
