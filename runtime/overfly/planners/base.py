@@ -26,6 +26,7 @@ class Task:
     seed: int = 0
     cost_offset: float = 0.0  # added to a move's cost where a gain is divided by it
     early: bool = True  # whether gains count for more the sooner they come, or only the final map counts
+    model: Any = None  # a learned planner's, loaded on the ground
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,6 @@ class Survey(Task):
     motion: Motion
     low_m: float
     high_m: float
-    model: Any = None  # a learned planner's, loaded on the ground
 
     @classmethod
     def of(

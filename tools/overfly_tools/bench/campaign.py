@@ -87,7 +87,7 @@ def run_campaign(
     scheduler: str | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> dict[str, Any]:
-    """The JSON document. With no planner named, all of the built-in ones fly."""
+    """The JSON document. With no planner named, all that are not learned fly."""
     rewards = list(dict.fromkeys(rewards or benchmark.rewards))
     entrants = _entrants([str(planner) for planner in planners or benchmark.planners], rewards, benchmark)
     flights = [
@@ -124,6 +124,7 @@ def _entrants(
     planners: list[str], rewards: list[str], benchmark: Benchmark
 ) -> dict[str, Callable[..., Record]]:
     from overfly.planners.registry import LEARNED, PLANNERS
+    from overfly_tools.bench.networks import find_trained
 
     for reward in rewards:
         require_reward(reward)
@@ -131,6 +132,9 @@ def _entrants(
     for name in planners or [name for name in PLANNERS if name not in LEARNED]:
         if name in benchmark.own:
             entrants[name] = partial(_fly_own, benchmark.own[name], rewards[0])
+            continue
+        if trained := find_trained(name):  # its inputs are the same under either reward
+            entrants[name] = partial(_fly, trained, rewards[0])
             continue
         found = find_planner(name)
         for reward in rewards[:1] if name in ONE_REWARD else rewards:
@@ -146,7 +150,7 @@ def _fly_own(flyer: Callable[[Trial], Record], reward: str, _: str, trial: Calla
     return {"reward": reward, **flyer(trial(reward=reward))}
 
 
-def _fly(planner: str | PlannerFile, reward: str, scenario: str, trial: Callable[..., Trial]) -> Record:
+def _fly(planner: str | MakePlanner, reward: str, scenario: str, trial: Callable[..., Trial]) -> Record:
     if (scenario, planner, reward) not in _warm:  # loading and compiling are not planning
         fly(trial(reward=reward), planner, most_steps=3)
         _warm.add((scenario, planner, reward))
@@ -174,6 +178,9 @@ def _summary(scenario: Scenario, missions: dict[str, list[Record]]) -> dict[str,
         planner, _, reward = label.rpartition("/")
         if reward in REWARDS:
             row["minus_first_reward"] = figures(label, planner)
+        planner, _, model = label.partition("=")
+        if model and planner in flown:
+            row["minus_shipped"] = figures(label, planner)
         curves = np.array(
             [np.interp(spent, np.cumsum([0, *r["flight_s"]]), r[scenario.curve.key]) for r in records]
         )

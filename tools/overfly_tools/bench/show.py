@@ -26,7 +26,12 @@ def _table(benchmark: Benchmark, scenario: Scenario, results: dict[str, Any]) ->
     columns = [["planner", *map(_printable, rows)]]
     for metric in scenario.metrics:
         columns.append([metric.heading, *(_cell(row, metric) for row in rows.values())])
-    for key, less in (("minus_greedy", "greedy"), ("minus_first_reward", results["rewards"][0])):
+    others = {
+        "minus_greedy": "greedy",
+        "minus_first_reward": results["rewards"][0],
+        "minus_shipped": "shipped",
+    }
+    for key, less in others.items():
         if any(key in row for row in rows.values()):
             cells = [_cell(row.get(key, {}), first, "+") for row in rows.values()]
             columns.append([f"{first.heading} - {less}", *cells])

@@ -14,7 +14,7 @@ app = typer.Typer(help="Measure overfly against its targets, and against the pap
 
 Planners = Annotated[
     list[str] | None,
-    Option("--planner", metavar="NAME", help="A name or a .py file; may be repeated. By default, all."),
+    Option("--planner", metavar="NAME", help="A name, a .py file or policy=MODEL.json; may be repeated."),
 ]
 Rewards = Annotated[
     list[str] | None, Option("--reward", metavar="NAME", help="agnostic or specific; may be repeated.")
