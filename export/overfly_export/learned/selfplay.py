@@ -53,7 +53,7 @@ class SelfPlaySettings:
     noise_share: float = 0.15
     noise_alpha: tuple[float, float] = (1.0, 0.3)
     noise_schedule: bool = True
-    decay: float = 0.8  # of both schedules, in each round
+    decay: float = 0.8  # of both schedules, in each round of search
     buffer_rounds: tuple[int, int] = (1, 8)  # the rounds whose steps are kept, at first and at last
     growing_buffer: bool = True  # without it, the last size throughout
     updates: int = 100  # in a round
@@ -64,7 +64,7 @@ class SelfPlaySettings:
 
     def search_in(self, index: int) -> SearchSettings:
         def scheduled(first: float, floor: float, on: bool) -> float:
-            return max(first * self.decay**index, floor) if on else floor
+            return max(first * self.decay ** max(index - self.critic_rounds, 0), floor) if on else floor
 
         return SearchSettings(
             simulations=self.simulations,

@@ -1,6 +1,8 @@
 """The `bench` commands. Each imports its work when it runs, so that help is instant."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -161,6 +163,32 @@ def laip(
     _campaign("laip", planners, None, json, curves, jobs, scheduler, missions=missions, seed=seed, **chosen)
 
 
+@app.command()
+def ablation(
+    missions: Annotated[int, Option(metavar="N", min=1, max=10_000, help="Fields that each row flies.")] = 24,
+    rounds: Annotated[int, Option(metavar="N", min=1, max=10_000, help="Of each variant's self-play.")] = 10,
+    steps: Annotated[int, Option(metavar="N", min=1, max=20_000, help="In each round.")] = 1000,
+    seed: Seed = 0,
+    json: Json = None,
+    resume: Annotated[bool, Option("--resume", help="Keep the variants that --json already holds.")] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Thesis chapter 4: train guided without each of its parts."""
+    from overfly_tools.cli.networks import _require_extra
+
+    require_writable(json, "--json", ".json")
+    _require_extra()
+    from overfly_tools.bench.ablation import Effort, bench_ablation, table
+
+    effort = Effort(missions, rounds, steps, seed)
+    with _progress("training") as shown:
+        results = bench_ablation(
+            effort, json, resume=resume, jobs=jobs, scheduler=scheduler, on_progress=shown
+        )
+    print(table(results))
+
+
 def _campaign(
     name: str,
     planners: list[str] | None,
@@ -176,27 +204,28 @@ def _campaign(
     if curves and curves.suffix.lower() != ".svg":
         raise InputError(f"--curves draws an SVG picture; name it {curves.with_suffix('.svg')}")
 
-    from rich.console import Console
-    from rich.progress import Progress
-
     from overfly_tools.bench import show
     from overfly_tools.bench.campaign import define, run_campaign
 
     benchmark = define(name, **options)
-    with Progress(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), refresh_per_second=1
-    ) as bar:
-        task = bar.add_task("flying", total=None)
+    with _progress("flying") as on_progress:
         results = run_campaign(
-            benchmark,
-            planners or (),
-            rewards or (),
-            jobs=jobs,
-            scheduler=scheduler,
-            on_progress=lambda done, total: bar.update(task, completed=done, total=total),
+            benchmark, planners or (), rewards or (), jobs=jobs, scheduler=scheduler, on_progress=on_progress
         )
     if json:
         write_json(json, results)
     if curves:
         curves.write_text(show.curves_svg(benchmark, results), encoding="utf-8")
     print(show.table(benchmark, results))
+
+
+@contextmanager
+def _progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), refresh_per_second=1
+    ) as bar:
+        task = bar.add_task(doing, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -25,12 +25,12 @@ FORCED = 2.0  # a root move with prior p, once tried, is owed sqrt(FORCED * p * 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings:
-    simulations: int = 64
+    simulations: int = 48
     horizon: int = 5  # in moves
     wave: int = 8  # descents of one tree for each call of the network
     c1: float = 2.0
     c2: float = 10_000.0
-    least_spread: float = 1.0  # siblings' values that lie closer than this are not stretched to fill 0 to 1
+    least_spread: float = 0.5  # siblings' values that lie closer than this are not stretched to fill 0 to 1
     margin: float = 0.0  # by how much a move's value must beat that of the actor's favourite, to be flown
     noise_share: float = 0.0  # of the root's prior
     noise_alpha: float = 0.3
