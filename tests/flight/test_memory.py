@@ -13,6 +13,7 @@ def test_memory_stays_flat(tmp_path):
     def count():
         rig.sent.clear()  # the rig's own notes of the flight
         del rig.monitor.track[:-1]
+        rig.companion.recorder._writer.flush(1.0)  # its bounded backlog fills and empties
         gc.collect()
         blocks.append(sys.getallocatedblocks())
 
