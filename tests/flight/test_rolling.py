@@ -8,6 +8,7 @@ import pytest
 from overfly.errors import InputError
 from overfly.flight.budget import Budget, check_budget
 from overfly.flight.clock import BootClock
+from overfly.flight.joining import Joining
 from overfly.flight.rolling import Rules, from_items, to_items
 from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
@@ -37,6 +38,25 @@ def test_every_mission_stays_inside_and_gets_home_in_time(rules, seed):
     assert airspace.allows(np.array([*points, rules.top]))
     assert all(10 <= height_m <= 40 for *_, height_m in points)
     assert rules.budget.cost_s(points, HOME) + rolling.hold_s <= left_s
+
+
+def test_waypoints_stand_off_from_the_edge_and_still_cover_the_route(rules):
+    route = [(118, 10, 10), (118, 10, 20), (100, 40, 20), (100, 78, 20)]
+    rolling = rules.build(rules.top, route, 600, stop=rules.top, wait=False)
+    flown = np.array([waypoint.point for waypoint in rolling.waypoints[:4]])
+    assert flown == pytest.approx(np.array([(117, 10, 10), (117, 10, 20), (100, 40, 20), (100, 77, 20)]))
+    assert rolling.covers == tuple(route)
+
+
+def test_a_spur_too_short_for_px4_to_fly_is_left_out(rules):
+    route = [(100, 11.5, 10), (99, 10, 10), (80, 10, 10)]
+    tip, after, *_ = rules.build((100, 4, 10), route, 600, stop=(100, 4, 10), wait=False).waypoints
+    assert tip.point == after.point == route[1]
+
+
+@pytest.mark.parametrize(("height_m", "climb_mps", "may"), [(38, 2, False), (38, 0, True), (25, 3, True)])
+def test_it_does_not_turn_while_a_climb_could_carry_it_out_of_the_band(rules, height_m, climb_mps, may):
+    assert Joining(rules, (90, 40, height_m), (2, 0, climb_mps), 0.5).can_turn((90, 60, 20)) == may
 
 
 def test_it_waits_for_more_unless_the_route_ends(rules):

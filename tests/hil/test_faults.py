@@ -11,6 +11,11 @@ from overfly_hil.faults import SCENARIOS, injection, random_flight, run_scenario
 from overfly_hil.faults.scenarios import Scenario
 from overfly_tools.cli.faults import faults
 
+ONCE_FAILED = [
+    *(79, 287, 420, 20067, 30010, 70293, 70472, 80043, 80519, 80759, 90895),
+    *(90253, 90610, 100473, 100609, 100740),
+]
+
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_each_fault_has_its_outcome(name):
@@ -19,9 +24,7 @@ def test_each_fault_has_its_outcome(name):
     assert verdict.end_reason == SCENARIOS[name].end_reason
 
 
-@pytest.mark.parametrize(
-    "seed", [*[*range(24), 70293, 70472, 80043, 80519, 80759, 90895], 79, 287, 420, 20067, 30010]
-)
+@pytest.mark.parametrize("seed", [*range(24), *ONCE_FAILED])
 def test_a_random_flight_breaks_no_rule(seed):
     assert random_flight(seed).failures == ()
 

@@ -221,7 +221,7 @@ class Guide:
     def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
         """Start an upload, unless it is safer to wait: the mission on board has been checked."""
         course, joining = self.course, self._joining(rules)
-        if joining.low and not self._off_course:
+        if (joining.low or joining.soaring) and not self._off_course:
             return
         if not agreement(course.covered, course.route):
             while course.route[1:] and math.dist(course.route[0], position) < REACHED_M:

@@ -24,6 +24,8 @@ MARGIN_USED_M = 1.5  # the aircraft may be this far into the airspace's margin, 
 HOVER_MPS = 0.5
 GAIN_MPS = 2.0
 BELOW_BAND_M = 1.5
+LEVELLING_S = 2.0  # in a turn, PX4 takes as long to stop climbing as to turn
+CLIMBING_MPS = 0.5
 
 
 def gaining(position: Point, velocity: Point, target: Point, cruise_mps: float) -> Point:
@@ -47,13 +49,19 @@ class Joining(NamedTuple):
         """Handed an aircraft under the band, PX4 first climbs straight up. An upload would cut that short."""
         return self.position[2] < self.rules.band_m[0] - BELOW_BAND_M
 
+    @property
+    def soaring(self) -> bool:
+        """Whether a turn now would let its climb carry it through the top of the band."""
+        climb_mps = self.velocity[2]
+        return climb_mps > CLIMBING_MPS and self.position[2] + LEVELLING_S * climb_mps > self.rules.band_m[1]
+
     def clear(self, point: Point) -> bool:
         """Whether the straight line from here to `point` may be flown."""
         return self._leg(self.position, point)
 
     def can_turn(self, point: Point) -> bool:
         """Whether the swing on the way there may be flown too."""
-        if self.low:
+        if self.low or self.soaring:
             return False
         if self._speed_mps < HOVER_MPS:
             return self.clear(point)

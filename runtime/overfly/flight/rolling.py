@@ -32,8 +32,10 @@ HEADROOM_M = 2.0  # PX4 overshoots a fast climb by up to 2.5 m, and the band mus
 FOOTROOM_S = 0.3  # after a descent it goes on sinking while it gathers speed, so the faster the further
 DESCENT_M = 0.9
 HAIRPIN_M = 1.0
+STRAIGHT_COSINE = 0.97
 OVERSHOOT_S = 2.5
 TIGHT_RADIUS_M = 1.0
+SPUR_M = 2 * TIGHT_RADIUS_M
 SEAL_MASK = 0xFFF  # changes the speed by under 0.05%
 
 
@@ -100,6 +102,7 @@ class Rules:
         if flown and not spent and (wait or len(route) > len(window)):
             spare_s = left_s - SLACK_S - self.budget.cost_s(points, self.airspace.home_xy)
             hold_s = float(min(max(math.floor(spare_s), 0), HOLD_S))
+        points = self._stood_off(points, len(head))
         waypoints = []
         for i in range(1, len(points)):
             radius_m = self._radius_m(*np.array([*points, self.top][i - 1 : i + 2]))
@@ -140,6 +143,28 @@ class Rules:
     def in_band(self, height_m: float) -> float:
         return min(max(height_m, self.band_m[0]), self.band_m[1])
 
+    def _stood_off(self, points: list[Point], first: int) -> list[Point]:
+        """With those from `first` on moved in from the edge, wherever both their legs stay clear.
+
+        The margin is enough along a leg, but a turn can use all of it. Unlike a tighter radius, this costs no
+        time, and does not make PX4 likelier to miss the waypoint.
+        """
+        airspace, moved = self.airspace, np.array([*points, self.top])
+        if not airspace.allows(moved[:1]):
+            moved[0, :2] = airspace.nearest(moved[0])
+        for i in range(first, len(points)):
+            legs = moved[i - 1 : i + 2, :2].copy()
+            legs[1] = airspace.stood_off(legs[1])
+            if (legs[1] != moved[i, :2]).any() and airspace.allows(legs):
+                moved[i, :2] = legs[1]
+        for i in range(first, len(points) - 1):
+            # PX4 accepts both ends of a short way back at once, and would set off from beyond the wrong one.
+            before, tip, after = moved[i - 1 : i + 2, :2]
+            spur = math.dist(tip, after) < SPUR_M and (tip - before) @ (after - tip) < 0
+            if spur and airspace.allows(np.array([before, after])):
+                moved[i, :2] = after
+        return points[:first] + [(x_m, y_m, height_m) for x_m, y_m, height_m in moved[first:-1].tolist()]
+
     def _radius_m(self, before: Floats, corner: Floats, after: Floats) -> float:
         """PX4 is still fast at the edge of a wide radius, and so overshoots a sharp corner."""
         radius_m = self.airspace.corner_radius(before, corner, after)
@@ -149,7 +174,8 @@ class Rules:
         # A radius longer than a leg lets PX4 skip that leg, or begin it from beyond its end.
         shortest_m = min(length_m, math.hypot(*out))
         if radius_m > shortest_m and (turn_cosine < 0 or not self._roomy(corner, radius_m)):
-            radius_m = shortest_m / 2
+            # It does not slow for a point that it flies straight through, and so misses a narrow one.
+            radius_m = shortest_m if turn_cosine > STRAIGHT_COSINE else shortest_m / 2
         overshoot_m = OVERSHOOT_S * max(self.budget.motion.speed_mps - MARGIN_SPEED_MPS, 0.0)
         overshoot_m += HAIRPIN_M if turn_cosine < -0.25 else 0.0
         if overshoot_m > 0 and turn_cosine < 0.8 and length_m > 0:

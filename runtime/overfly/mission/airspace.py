@@ -17,6 +17,7 @@ from overfly.mission.visibility import VisibilityGraph
 
 MARGIN_M = 2.0
 INNER_M = 0.3
+STAND_OFF_M = 1.0  # beyond the margin, for waypoints: PX4 swings wide where it turns
 TOLERANCE_M = 0.05
 CORRIDOR_M = 3.0  # half the width of a transit corridor in `allowed`
 RADII_M = (5.0, 3.0, 2.0, 1.0)
@@ -65,6 +66,8 @@ class Airspace:
         self._room = grow(self.allowed, TOLERANCE_M / 5)
         self._tolerated = grow(self.allowed, TOLERANCE_M)
         self._cuttable = grow(self.limit, -MARGIN_M / 2)
+        self._turning = area_only(grow(self.allowed, -STAND_OFF_M))
+        shapely.prepare(self._turning)
         shapely.prepare([self.limit, self.allowed, self.inner, self._room, self._tolerated, self._cuttable])
         self._graph = VisibilityGraph(self._room, self.inner)
 
@@ -79,6 +82,18 @@ class Airspace:
 
     def nearest(self, xy: Floats | tuple[float, float]) -> Floats:
         return nearest_point(self.inner, xy)
+
+    def stood_off(self, xy: Floats | tuple[float, float]) -> Floats:
+        """`xy`, moved by up to STAND_OFF_M to where there is room to turn. In a narrow place it stays."""
+        at = np.array(xy[:2], dtype=float)
+        if self._turning.is_empty:
+            return at
+        step = nearest_point(self._turning, at) - at
+        length_m = float(np.hypot(*step))
+        if not 0 < length_m < 4 * STAND_OFF_M:
+            return at
+        moved = at + step * min(STAND_OFF_M / length_m, 1.0)
+        return moved if self.allows(np.array([at, at + step])) else at
 
     def path(self, a: Floats | tuple[float, float], b: Floats | tuple[float, float]) -> Floats:
         """[k, 2] shortest legs from `a`, which is left out, to `b`.
