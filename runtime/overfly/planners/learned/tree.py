@@ -63,7 +63,7 @@ class Tree:
         child, value = np.full(shape, UNVISITED, np.int64), np.full(shape[0], np.nan)
         self._table = _Table(prior, reward, discount, total, visits, virtual, child, value)
         self._rule = (float(settings.c1), float(settings.c2), float(settings.least_spread))
-        self._paths = np.empty((0, settings.horizon, 2), np.int64)  # [descent, depth, (node, move)]
+        self._paths: Ints = np.empty((0, settings.horizon, 2), np.int64)  # [descent, depth, (node, move)]
         self._favourite = 0
 
     @property
