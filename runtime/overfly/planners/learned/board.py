@@ -19,6 +19,7 @@ from overfly.planners.moves import Lattice
 MOST_MOVES = 28
 NEAREST = 4  # of them, taken whatever they gain
 FAR = 4  # of them, taken for their rate of gain alone; the others have to be both good and near
+WIDEST_CELLS = 5.0  # a smooth map's look reaches far, but boxes so wide would tell no two poses apart
 RAY_TURNS_RAD = np.radians([0, -45, 45, -90, 90])
 RAY_STEPS = 10
 BLURS = (0.07, 0.25)  # in sides of the field: the reaches over which interest is guessed
@@ -142,7 +143,7 @@ def _shortlist(
         return options
     rates, rows, columns = np.empty(len(options)), table.shape[0] - 1, table.shape[1] - 1
     for i, pose in enumerate(options):
-        x, y, half = places[pose, 0] + 0.5, places[pose, 1] + 0.5, widths[pose] / 2
+        x, y, half = places[pose, 0] + 0.5, places[pose, 1] + 0.5, min(widths[pose], WIDEST_CELLS) / 2
         c0, c1 = min(max(int(x - half), 0), columns), min(max(int(x + half), 0), columns)
         r0, r1 = min(max(int(y - half), 0), rows), min(max(int(y + half), 0), rows)
         worth = table[r1, c1, WORTH] - table[r0, c1, WORTH] - table[r1, c0, WORTH] + table[r0, c0, WORTH]

@@ -15,11 +15,18 @@ from overfly.maps.view import View
 from overfly.planners.base import Task
 from overfly.planners.horizon import ROUNDING
 from overfly.planners.learned import features
-from overfly.planners.learned.board import RAY_STEPS, RAY_TURNS_RAD, Board, Lookahead, lookahead, rays
+from overfly.planners.learned.board import (
+    RAY_STEPS,
+    RAY_TURNS_RAD,
+    WIDEST_CELLS,
+    Board,
+    Lookahead,
+    lookahead,
+    rays,
+)
 from overfly.planners.learned.state import Inputs, State
 
-WIDEST_CELLS = 5.0  # a smooth map's look reaches far, but the network's view has to stay sharp
-FADING = {True: 2.0, False: 1.0}  # by `task.early`: over a whole budget, rewards fade by e to this power
+FADING = {True: 0.5, False: 1.0}  # by `task.early`: over a whole budget, rewards fade by e to this power
 RAY_HORIZONS = (2.0, 5.0, 20.0)  # steps over which a ray's gains fade by e
 TINY = 1e-12
 
