@@ -23,7 +23,7 @@ SECTIONS = {
 }
 USUAL_GAMES = {"policy": ("ch5", "survey"), "guided": ("ch4", "survey")}
 USUAL_SETTINGS: dict[str, dict[str, Any]] = {
-    "policy": {},
+    "policy": {"examination.episodes": 96},
     "guided": {"ppo.rounds": 100, "examination.simulations": 16, "examination.times": 2},
 }
 
@@ -31,7 +31,7 @@ USUAL_SETTINGS: dict[str, dict[str, Any]] = {
 MOST = 100_000
 LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("rounds", "critic_rounds"), (0, MOST)),
-    **dict.fromkeys(("rate", "clip", "trace", "searched", "noise_share", "decay"), (0, 1)),
+    **dict.fromkeys(("rate", "clip", "minor", "trace", "searched", "noise_share", "decay"), (0, 1)),
     "depth": (0, 16),
     "width": (4, 512),
     "batch": (1, 8192),

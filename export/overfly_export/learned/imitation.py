@@ -16,8 +16,8 @@ from overfly_export.learned.play import Learner, Marks, Table, advantages, mean_
 
 @dataclass(frozen=True)
 class ImitationSettings:
-    rounds: int = 8
-    steps: int = 1500  # of each game in a round
+    rounds: int = 6
+    steps: int = 2000  # of each game in a round
     jobs: int = 2  # the least that each game's episodes are dealt into
     memory: int = 40_000  # the steps of each game that are kept
     updates: int = 200  # in a round

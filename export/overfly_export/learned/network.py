@@ -16,17 +16,15 @@ from overfly.planners.learned.features import (
     VIEW_LAYERS,
     VIEW_SIDE,
 )
+from overfly.planners.learned.state import Inputs
+from overfly.planners.registry import SHAPES
 from overfly_export.onnx_export import Axes
 
 CHANNELS = 16
 SIDE = VIEW_SIDE // 2  # of the view, after the first convolution
 ILLEGAL = -1e9
 
-INPUT_AXES: Axes = {
-    "view": ("batch", VIEW_LAYERS, VIEW_SIDE, VIEW_SIDE),
-    "moves": ("batch", "moves", MOVE_FEATURES),
-    "status": ("batch", STATUS),
-}
+INPUT_AXES: Axes = dict(zip(Inputs._fields, SHAPES, strict=True))
 OUTPUT_AXES: Axes = {"logits": ("batch", "moves"), "values": ("batch",)}
 
 
@@ -35,7 +33,7 @@ class Shape:
     history: bool = True  # without it, the inputs that hold earlier steps are zeroed
     pooling: bool = True  # each block is biased by a summary of the whole view
     depth: int = 2  # residual blocks
-    width: int = 48
+    width: int = 64
 
 
 class Block(nn.Module):

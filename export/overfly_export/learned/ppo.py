@@ -19,15 +19,16 @@ MARKS = ("policy_loss", "value_loss", "entropy", "divergence")
 
 @dataclass(frozen=True)
 class PpoSettings:
-    rounds: int = 300
+    rounds: int = 240
     steps: int = 4096  # of each game in a round
-    jobs: int = 1  # the least that each game's episodes are dealt into
-    epochs: int = 2
-    batch: int = 256  # from each game
-    rate: float = 5e-4  # at first; it falls to nothing over the stage
+    minor: float = 0.3  # the share of those that a lattice's game gets beside `survey`, which is harder
+    jobs: int = 2  # the least that each game's episodes are dealt into
+    epochs: int = 3
+    batch: int = 384  # from the longest game
+    rate: float = 1.2e-3  # at first; it falls to nothing over the stage
     clip: float = 0.2
-    trace: float = 0.9  # the lambda of generalised advantage estimation
-    entropy_weight: float = 0.005
+    trace: float = 0.8  # the lambda of generalised advantage estimation
+    entropy_weight: float = 0.008
     value_weight: float = 0.5
     critic_rounds: int = 2  # in which the critic alone learns: until then it has judged another's flying
 
@@ -40,10 +41,14 @@ class Ppo:
 
     def round(self, learner: Learner, index: int) -> Marks:
         settings = self.settings
-        played = learner.gather(self.games, settings.steps, settings.jobs)
+        played: dict[str, list[Played]] = {}
+        for game in self.games:
+            share = settings.minor if "survey" in self.games and game != "survey" else 1.0
+            played |= learner.gather([game], max(round(share * settings.steps), 1), settings.jobs)
         tables = [self._table(episodes) for episodes in played.values()]
         lengths = [len(steps["chosen"]) for steps in tables]
-        batches = max(min(lengths) // settings.batch, 1)
+        batches = min(max(max(lengths) // settings.batch, 1), *lengths)
+        weights = torch.tensor(lengths, device=learner.device).sqrt()
         rate = settings.rate * (1 - index / self.rounds)
         only = learner.network.critic_parameters() if index < settings.critic_rounds else None
 
@@ -52,7 +57,7 @@ class Ppo:
             orders = [np.array_split(learner.rng.permutation(length), batches) for length in lengths]
             for rows in zip(*orders, strict=True):
                 each = [self._terms(learner, learner.rows(*pair)) for pair in zip(tables, rows, strict=True)]
-                terms = torch.stack(each).mean(0)
+                terms = weights @ torch.stack(each) / weights.sum()
                 loss = terms[0] + settings.value_weight * terms[1] - settings.entropy_weight * terms[2]
                 learner.descend(loss, rate, only)
                 totals += terms.detach() / (settings.epochs * batches)

@@ -11,18 +11,19 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from overfly.arrays import Floats, Mask
+from overfly.arrays import Floats
 from overfly.flight.surveyor import Surveyor
 from overfly.maps.gaussian import GaussianMap
-from overfly.maps.interest import HotSpots
+from overfly.maps.interest import HotSpots, guess_unseen
 from overfly.maps.survey_view import survey_view
 from overfly.maps.view import View
 from overfly.mission.airspace import Airspace
 from overfly.mission.site import Site
 from overfly.mission.spec import Interest, parse_mission
 from overfly.planners.base import Situation, Survey
-from overfly.planners.learned.sky import UNIT_S, Chart, SkyState
-from overfly.planners.learned.sky_moves import swept_leg
+from overfly.planners.learned.sky import Chart, SkyState
+from overfly.planners.learned.sky_moves import swept
+from overfly.planners.learned.sky_prices import UNIT_S
 from overfly.planners.route import Route
 from overfly.planners.route.swath import sweep
 from overfly.sensing.camera import Pose
@@ -86,7 +87,7 @@ def _field(number: int) -> _Field:
 
 
 class SurveyEpisode:
-    """Its score is the headline figure against a plain estimate of the lawnmower's time."""
+    """Its score is a plain estimate of the lawnmower's time over its own, or under 1 if it falls short."""
 
     def __init__(self, seed: int) -> None:
         rng = np.random.default_rng(seed)
@@ -96,13 +97,13 @@ class SurveyEpisode:
         interest = Interest(highest_percent=percent)
         self._chance = HotSpots(interest, field.belief).chance()
         self._interesting = np.flatnonzero(truly_interesting(field.truth, inside, interest))
-        self._seen: Mask = np.zeros(inside.shape, bool)
-        self._inspected = np.zeros(inside.shape, np.int16)  # by so many legs
+        self._seen, self._inspected = np.zeros((2, *inside.shape), np.int16)  # by so many legs
         self._share = percent / 100
 
         view = self._view()
         chart = Chart(task, view)
         self._cells = chart.cells._replace(worth=self._chance, cell_m=view.grid.cell_m)
+        self._in_view = self._cells._replace(ceiling_m=math.inf, side_margin_m=0.0, end_margin_m=0.0)
         self._mowing_s = task.field.area * chart.mow_s
         self._budget_s = self._mowing_s * (1.3 if rng.random() < 0.85 else rng.uniform(0.2, 0.6)) + 200
         self._spent_s, self._moves = task.motion.takeoff_s(task.low_m), 0
@@ -111,12 +112,12 @@ class SurveyEpisode:
         self.done, self.score = not self.state.legal.any(), 0.0
         self._teacher: Route | None = None
         self._ahead: Floats = start[:0]
-        self._last_s = 0.0
 
     def _view(self) -> View:
         site, task = self._field.site, self._field.task
-        chance = np.where(self._seen, self._chance, np.float32(self._share)) * site.inside
-        seen_from_m = np.where(self._seen & site.inside, np.float32(task.high_m), np.float32(np.inf))
+        seen = (self._seen > 0) & site.inside
+        chance = guess_unseen(self._chance * seen, seen, site.inside, site.grid, self._share)
+        seen_from_m = np.where(seen, np.float32(task.high_m), np.float32(np.inf))
         return survey_view(
             site.grid,
             site.inside,
@@ -131,32 +132,20 @@ class SurveyEpisode:
     def step(self, move: int) -> tuple[float, float]:
         state, chart = self.state, self.state.chart
         reward, discount = float(state.rewards[move]), float(state.discounts[move])
-        self._last_s = float(state.costs_s[move])
-        self._spent_s += self._last_s
+        self._spent_s += float(state.costs_s[move])
         self._moves += 1
-        points, _ = swept_leg(chart.sky, state.trail, state.poses[move])
+        points, _ = swept(chart.sky, state.pose, state.poses[move])
         self.state = state.after(move)
-        uncovered = self.state.share_unseen < state.share_unseen
-        if uncovered:
-            looks = np.zeros_like(self._inspected)
-            sweep(
-                self._cells._replace(ceiling_m=math.inf, side_margin_m=0.0, end_margin_m=0.0),
-                looks,
-                points,
-                1,
-                2,
-                1,
-            )
-            self._seen |= looks > 0
-        if points[2, 2] <= chart.cells.ceiling_m < points[1, 2]:
-            points[1] = points[2] - (1, 0, 0)
+        reward += self.state.potential - state.potential
         sweep(self._cells, self._inspected, points, 1, 2, 1)
-        if uncovered:
+        sweep(self._in_view, self._seen, points, 0, 2, 1)
+        # What a low leg sees it also inspects, so the map turns out as it was imagined.
+        if points[:, 2].max() > chart.cells.ceiling_m and self.state.share_unseen < state.share_unseen:
             self.state = SkyState.of(chart, self._view(), self.state.trail, self.state.left_s)
 
         found = np.count_nonzero(self._inspected.ravel()[self._interesting]) / len(self._interesting)
         self.done = found >= GOAL or self._moves >= MOST_MOVES or not self.state.legal.any()
-        self.score = self._mowing_s / self._spent_s * min(found / GOAL, 1.0)
+        self.score = self._mowing_s / self._spent_s if found >= GOAL else found / GOAL
         if self.done and found < GOAL and self.state.left_s > STRANDED_S and self._moves < MOST_MOVES:
             reward -= (GOAL - found) * STRANDED_S / UNIT_S
         return reward, discount

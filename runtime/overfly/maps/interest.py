@@ -9,6 +9,7 @@ import numpy as np
 from overfly.arrays import Floats, Mask
 from overfly.maps.gaussian import GaussianMap
 from overfly.maps.pooling import pool
+from overfly.mission.grid import Grid
 from overfly.mission.spec import Interest
 
 USUAL_SHARE = 0.05  # of a field that is past a fixed threshold, assumed until the map knows better
@@ -44,30 +45,26 @@ class HotSpots(Objective):
 
     def __init__(self, interest: Interest, belief: GaussianMap) -> None:
         super().__init__(interest)
-        self._belief, self._cells = belief, int(belief.inside.sum())
+        self._belief = belief
 
     def _samples(self) -> list[Floats]:
         return [self._belief.sampled_values()]
 
     def chance(self) -> Floats:
-        """[row, column]. Unseen cells take after the seen ones near them, and else after the whole field."""
         belief = self._belief
-        seen = belief.seen
         chance = belief.chance_past(self.threshold(), self.sign)
-        if len(seen) == self._cells:
-            return chance
-        assumed = USUAL_WEIGHT * min(self._cells, 25_000)
-        rate = float(chance.sum() + assumed * self._share) / (len(seen) + assumed)
-        is_seen = np.isfinite(belief.seen_from_m)
-        guess = self._guess(chance, is_seen, rate)
-        np.copyto(chance, guess, where=belief.inside & ~is_seen)
-        return chance
+        return guess_unseen(chance, np.isfinite(belief.seen_from_m), belief.inside, belief.grid, self._share)
 
-    def _guess(self, chance: Floats, seen: Mask, rate: float) -> Floats:
-        grid = self._belief.grid
-        block = max(1, round(NEIGHBOURHOOD_M / grid.cell_m))
-        found, looked = (
-            cv2.GaussianBlur(pool(layer, block), (5, 5), 1) / block**2 for layer in (chance, seen)
-        )
-        guess: Floats = cv2.resize((found + 0.05 * rate) / (looked + 0.05), None, fx=block, fy=block)
-        return guess[: grid.rows, : grid.columns]
+
+def guess_unseen(chance: Floats, seen: Mask, inside: Mask, grid: Grid, share: float = USUAL_SHARE) -> Floats:
+    """Fills in `chance`, which is 0 where unseen. Cells take after seen ones near them, or else after all."""
+    cells, looked_at = int(np.count_nonzero(inside)), int(np.count_nonzero(seen))
+    if looked_at == cells:
+        return chance
+    assumed = USUAL_WEIGHT * min(cells, 25_000)
+    rate = float(chance.sum() + assumed * share) / (looked_at + assumed)
+    block = max(1, round(NEIGHBOURHOOD_M / grid.cell_m))
+    found, looked = (cv2.GaussianBlur(pool(layer, block), (5, 5), 1) / block**2 for layer in (chance, seen))
+    guess = cv2.resize((found + 0.05 * rate) / (looked + 0.05), None, fx=block, fy=block)
+    np.copyto(chance, guess[: grid.rows, : grid.columns], where=inside & ~seen)
+    return chance

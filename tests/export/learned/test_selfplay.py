@@ -25,7 +25,7 @@ class Toll:
         self.toll, self.depth = toll, depth
         self.legal = np.full(moves, depth < 2)
         self.rewards = np.full(moves, 2.0) if depth else np.where(np.arange(moves) == toll % moves, -1.0, 0.5)
-        self.discounts = np.ones(moves)
+        self.discounts, self.potential = np.ones(moves), 0.0
 
     def after(self, move):
         moves = len(self.legal)

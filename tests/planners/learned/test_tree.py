@@ -17,6 +17,7 @@ class Toy:
         self.seed, self.left, self.path = seed, left, path
         draw = np.random.default_rng([seed, len(path), *path])
         self.rewards, self.discounts = draw.normal(size=MOVES), draw.uniform(0.6, 1, MOVES)
+        self.potential = draw.normal()
         self.legal = (np.arange(MOVES) != draw.integers(MOVES)) & (left > 0)
 
     def after(self, move):
@@ -31,7 +32,10 @@ class Toy:
     def exact(self):
         values = np.full(MOVES, -np.inf)
         for move in np.flatnonzero(self.legal):
-            values[move] = self.rewards[move] + self.discounts[move] * self.after(move).value
+            after = self.after(move)
+            values[move] = (
+                self.rewards[move] + after.potential - self.potential + self.discounts[move] * after.value
+            )
         return values
 
     @property

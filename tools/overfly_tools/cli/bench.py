@@ -175,10 +175,10 @@ def ablation(
     scheduler: Scheduler = None,
 ) -> None:
     """Thesis chapter 4: train guided without each of its parts."""
-    from overfly_tools.cli.networks import _require_extra
+    from overfly_tools.cli.networks import require_extra
 
     require_writable(json, "--json", ".json")
-    _require_extra()
+    require_extra()
     from overfly_tools.bench.ablation import Effort, bench_ablation, table
 
     effort = Effort(missions, rounds, steps, seed)

@@ -25,7 +25,7 @@ def train(
     changes: dict[str, Any],
     **how: Any,
 ) -> None:
-    _require_extra()
+    require_extra()
     from overfly_export.learned import train as training
     from overfly_export.learned.course import Course
     from overfly_export.learned.model import read_model
@@ -54,7 +54,7 @@ def train(
 
 
 def export(checkpoint: Path, out: Path) -> None:
-    _require_extra()
+    require_extra()
     from overfly_export.learned import train as training
 
     with announcing_compilation():
@@ -72,7 +72,7 @@ def changes_of(assignments: list[str], named: dict[str, Any]) -> dict[str, Any]:
     return changes | {name: value for name, value in named.items() if value is not None}
 
 
-def _require_extra() -> None:
+def require_extra() -> None:
     if not all(map(find_spec, ("torch", "onnx"))):
         raise OverflyError("training and exporting networks need the train extra: pip install '.[train]'")
 

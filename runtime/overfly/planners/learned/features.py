@@ -55,7 +55,7 @@ class Candidates(NamedTuple):
 
 def describe(ground: Ground, trail: Floats, footprint_m: float, moves: Candidates, spare: Floats) -> Inputs:
     """`trail` is [pose, 3], ending where the aircraft is. `spare` has at most SPARE_STATUS values."""
-    return Inputs(*_describe(*ground, trail, footprint_m, *moves, spare))
+    return Inputs(*_describe(ground, trail, footprint_m, moves, spare))
 
 
 @kernel
@@ -152,21 +152,10 @@ def _surroundings(
 
 @kernel
 def _describe(
-    table: Floats,
-    west_m: float,
-    south_m: float,
-    cell_m: float,
-    trail_m: Floats,
-    footprint_m: float,
-    poses: Floats,
-    legal: Mask,
-    footprints_m: Floats,
-    gains: Floats,
-    costs: Floats,
-    rewards: Floats,
-    spare_columns: Floats,
-    spare_status: Floats,
+    ground: Ground, trail_m: Floats, footprint_m: float, candidates: Candidates, spare_status: Floats
 ) -> tuple[Floats, Floats, Floats]:
+    table, west_m, south_m, cell_m = ground
+    poses, legal, footprints_m, gains, costs, rewards, spare_columns = candidates
     trail = np.empty((len(trail_m), 2))
     for i in range(len(trail)):
         trail[i, 0], trail[i, 1] = (trail_m[i, 0] - west_m) / cell_m, (trail_m[i, 1] - south_m) / cell_m

@@ -34,6 +34,8 @@ TINY = 1e-12
 class LatticeState:
     """Legal moves come first."""
 
+    potential = 0.0
+
     def __init__(
         self, board: Board, outlook: Lookahead, interest: Floats, trail: Floats, left: float
     ) -> None:

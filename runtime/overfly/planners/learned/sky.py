@@ -1,8 +1,4 @@
-"""A real flight as a `State`. Its reward is in seconds: what a move gains, less the time that it takes.
-
-Inspecting is priced so that the whole low tour earns a little more than it takes, and scouting by the mowing
-that it saves. Scattered interest is weighted up, since dense patches will be flown to whatever happens.
-"""
+"""A real flight as a `State`: the map on cells and on tiles, from which imagined legs take what they see."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,14 +8,16 @@ import cv2
 import numpy as np
 import shapely
 
-from overfly.arrays import Floats, Mask, kernel
+from overfly.arrays import Floats, Mask
 from overfly.maps.pooling import pool
 from overfly.maps.view import View
 from overfly.mission.grid import Grid
 from overfly.planners.base import Survey
-from overfly.planners.learned import features, sky_moves
+from overfly.planners.learned import features
+from overfly.planners.learned.chores import count_boxes
 from overfly.planners.learned.features import INSIDE, OWN, UNKNOWN, WORTH, Candidates, describe, summed
-from overfly.planners.learned.sky_moves import COST_S, SHORTEST_M, Sky, appraise, flown, propose
+from overfly.planners.learned.sky_moves import COST_S, LOW, SHORTEST_M, Sky, appraise, flown, propose
+from overfly.planners.learned.sky_prices import MARGINAL, UNIT_S, Rates, priced
 from overfly.planners.learned.state import Inputs
 from overfly.planners.need import tour_need
 from overfly.planners.route.scout import LOWEST
@@ -28,11 +26,11 @@ from overfly.planners.route.swath import Ground
 from overfly.planners.route.tour import CELLS_ACROSS, HEADROOM, UNLIKELY
 from overfly.sensing.footprint import INSPECTION_BAND
 
-UNIT_S = 50.0  # of reward
-HORIZON_S = 120.0  # what comes this much later counts for 1/e
-TOUR_PRICE = 1.5
-SCOUT_PRICE = 0.5
-SPARSE = 0.4  # worth is weighted by its density to the power of minus this
+HORIZON_S = 100.0  # what comes this much later counts for 1/e
+SCOUT_PRICE = 0.5  # of the mowing that scouting saves
+SPARSE = 0.75  # worth is weighted by its density to minus this power, since dense patches are flown anyway
+LIKELY = 2.0  # unseen ground counts as interest where its chance is this many times the field's
+WORTH_A_CLIMB = 0.2  # the share of the field that is unseen
 GOAL = 0.9  # the share of the interest by which the aircraft should be sweeping up
 
 
@@ -89,6 +87,7 @@ class Prices:
 
     worth: float
     weighted: float
+    paying: float  # the density of interest that just pays for flying over it
     tour_s: float
     need: float  # the share of the ground that a low tour has to cover
     known_s: float  # of touring, found and not yet flown
@@ -106,20 +105,29 @@ class SkyState:
 
     @classmethod
     def of(cls, chart: Chart, view: View, trail: Floats, left_s: float) -> "SkyState":
-        found = view.chance * (view.seen & (view.chance > UNLIKELY))
+        unseen, usual = (
+            view.inside & ~view.seen,
+            float(view.chance.sum()) / np.count_nonzero(view.inside) + 1e-6,
+        )
+        found = view.chance * (
+            view.chance > np.where(unseen, np.float32(max(LIKELY * usual, 0.1)), np.float32(UNLIKELY))
+        )
         every, worth = chart.on_cells(found), chart.on_cells(found * ~view.inspected)
-        side = 2 * chart.tile + 1
-        weight = (cv2.blur(every, (side, side)) + np.float32(0.02)) ** np.float32(-SPARSE)
-        weighted = worth * weight
-        tiles = np.empty((features.LAYERS, *chart.inside.shape), np.float32)
-        tiles[WORTH], tiles[OWN] = chart.on_tiles(worth), chart.on_tiles(weighted) * chart.in_reach
-        tiles[UNKNOWN] = chart.on_tiles(chart.on_cells(view.inside & ~view.seen)) * chart.in_reach
-        tiles[INSIDE] = chart.inside
-
         cell_s = chart.mow_s * view.grid.cell_m**2
         need, known_s = tour_need(view, chart.swath_m, cell_s, max(left_s, 1.0))
         tour_s = need * cell_s * np.count_nonzero(view.seen)
-        prices = Prices(float(every.sum()) + 1, float((every * weight).sum()) + 1, tour_s, need, known_s)
+        total = float(every.sum()) + 1
+        side = 2 * chart.tile + 1
+        paying = min(chart.mow_s * chart.cells.cell_m**2 * total / (MARGINAL * tour_s + 1), 1.0)
+        weight = (cv2.blur(every, (side, side)) + np.float32(paying)) ** np.float32(-SPARSE)
+        weighted = worth * weight
+        promise = unseen * np.clip(view.chance * np.float32(0.3 / usual) + np.float32(0.7), 0.95, 2.5)
+        tiles = np.empty((features.LAYERS, *chart.inside.shape), np.float32)
+        tiles[WORTH], tiles[OWN] = chart.on_tiles(worth), chart.on_tiles(weighted) * chart.in_reach
+        tiles[UNKNOWN] = chart.on_tiles(chart.on_cells(promise)) * chart.in_reach
+        tiles[INSIDE] = chart.inside
+
+        prices = Prices(total, float((every * weight).sum()) + 1, paying, tour_s, need, known_s)
         return cls(chart, prices, worth, weighted, tiles, np.array(trail[-features.TRAIL - 1 :]), left_s)
 
     @property
@@ -136,7 +144,7 @@ class SkyState:
 
     @property
     def rewards(self) -> Floats:
-        return self._moves[0].rewards
+        return self._moves[2]
 
     @property
     def costs_s(self) -> Floats:
@@ -157,7 +165,18 @@ class SkyState:
 
     @property
     def share_unseen(self) -> float:
-        return float(self._table[-1, -1, UNKNOWN] / self._table[-1, -1, INSIDE])
+        """Of the field. Ground beside what is interesting counts for more."""
+        return min(float(self._table[-1, -1, UNKNOWN] / self._table[-1, -1, INSIDE]), 1.0)
+
+    @property
+    def potential(self) -> float:
+        return -self._boxes[1] / UNIT_S
+
+    @cached_property
+    def _boxes(self) -> tuple[Floats, float]:
+        chart = self.chart
+        price_s = MARGINAL * self.prices.tour_s / self.prices.worth * chart.tile**2
+        return count_boxes(self.tiles[WORTH], price_s, chart.tiles.cell_m * chart.sky.pace.level)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -172,7 +191,7 @@ class SkyState:
             prices.need,
             math.log1p(unseen_s / 100),
             math.log1p(to_go * prices.tour_s / 50),
-            to_go,
+            math.log(prices.paying) / 2 + 1,
             math.tanh(to_go * 8),
             min(prices.known_s / max(self.left_s, 1.0), 2.0),
             math.exp(-max(self.left_s, 0.0) / 300),
@@ -208,63 +227,26 @@ class SkyState:
         sky, prices = self.chart.sky, self.prices
         if sky.top_m < LOWEST * sky.low_m or 1 - prices.need < 1.3 * sky.low_m / sky.top_m:
             return 0.0
+        if self.pose[2] <= LOW * sky.low_m and self.share_unseen < WORTH_A_CLIMB:
+            return 0.0
         spare_s = self.left_s - 2 * (sky.top_m - sky.low_m) * sky.pace.down
         return min(max(2 - 1.5 * prices.known_s / spare_s, 0.0), 1.0) if spare_s > 60 else 0.0
 
     @cached_property
-    def _moves(self) -> tuple[Candidates, Floats]:
+    def _moves(self) -> tuple[Candidates, Floats, Floats]:
         chart, prices = self.chart, self.prices
         worth, weighted, unseen = self._grounds
         poses, found = propose(chart.sky, self.tiles, unseen, self.trail, self._scouting > 0)
         figures = appraise(chart.sky, worth, weighted, unseen, chart.scratch, self.trail, poses, found)
         tile_s = SCOUT_PRICE * chart.mow_s * chart.tiles.cell_m**2
-        tour_s = TOUR_PRICE * prices.tour_s
-        rates = (
-            tour_s / prices.worth,
-            tour_s / prices.weighted,
-            tile_s * (1 - prices.need) * self._scouting,
-            tile_s,
+        rates = Rates(
+            worth_s=prices.tour_s / prices.worth,
+            weighted_s=prices.tour_s / prices.weighted,
+            high_tile_s=tile_s * (1 - prices.need) * self._scouting,
+            low_tile_s=tile_s,
         )
-        costs_s = figures[:, COST_S]
-        in_time = costs_s + chart.task.moves.finish(poses) <= self.left_s
-        legal, gains, costs, rewards, spare = _priced(
-            chart.sky, figures, poses, found & in_time, self.trail[-1, 2], rates
+        found &= figures[:, COST_S] + chart.task.moves.finish(poses) <= self.left_s
+        moves, rewards = priced(
+            chart.sky, unseen, self.tiles, self._boxes[0], self.pose, poses, found, figures, rates
         )
-        return Candidates(
-            poses, legal, 2 * unseen.across * poses[:, 2], gains, costs, rewards, spare
-        ), costs_s
-
-
-@kernel
-def _priced(
-    sky: Sky,
-    figures: Floats,
-    poses: Floats,
-    found: Mask,
-    height_m: float,
-    rates: tuple[float, float, float, float],
-) -> tuple[Mask, Floats, Floats, Floats, Floats]:
-    """`rates` are the seconds earned by worth, by weighted worth, and by a tile seen from high and from low."""
-    usual_s = 2 * sky.low_ray_m * sky.pace.level
-    legal, gains, rewards = found.copy(), np.zeros(len(poses)), np.zeros(len(poses))
-    spare = np.zeros((len(poses), 11))
-    for move in np.flatnonzero(found):
-        cost_s, corner_s, worth, weighted, beside, scouted = figures[move]
-        high = max(poses[move, 2], height_m) > 1.05 * sky.low_m
-        inspected_s, scouted_s = rates[1] * weighted, rates[2 if high else 3] * scouted
-        gliding = poses[move, 2] < height_m - 1
-        legal[move] = weighted > 0.02 or (scouted > 0.02 and (rates[2] > 0 or not high)) or gliding
-        gains[move] = (inspected_s + scouted_s) / (2 * usual_s)
-        rewards[move] = (inspected_s + scouted_s - cost_s) / UNIT_S
-        spare[move, 0] = math.sqrt(rates[0] * worth / (2 * cost_s))
-        spare[move, 1] = math.sqrt(inspected_s / (2 * cost_s))
-        spare[move, 2] = math.sqrt(scouted_s / (2 * cost_s))
-        spare[move, 3] = math.sqrt(rates[1] * beside / (2 * cost_s))
-        spare[move, 4] = beside / (beside + weighted + 1e-6)
-        spare[move, 5] = corner_s / 2
-        spare[move, 6] = math.log(poses[move, 2] / sky.low_m)
-        spare[move, 7] = math.asinh(10 * rewards[move])
-        spare[move, 8] = sky_moves.INSPECTING <= move < sky_moves.SCOUTING
-        spare[move, 9] = move >= sky_moves.SCOUTING
-        spare[move, 10] = gliding
-    return legal, gains, figures[:, COST_S] / usual_s, rewards, spare
+        return moves, figures[:, COST_S], rewards

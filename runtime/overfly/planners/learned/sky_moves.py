@@ -21,6 +21,7 @@ INSPECTING = 2 * len(RAYS_RAD)  # the first lead to interest
 SCOUTING = INSPECTING + SECTORS  # the first lead to unseen ground
 MOVES = SCOUTING + SECTORS
 
+LOW = 1.05  # times the inspection height: anything above is high
 SHORTEST_M = 12.0  # PX4 slows for a shorter leg
 LONG = 2.3  # a long ray, in short ones
 EASING_S = 2.5  # a change of height takes this much longer than its rate says
@@ -51,7 +52,7 @@ def propose(sky: Sky, tiles: Floats, unseen: Ground, trail: Floats, may_climb: b
     x, y, height = trail[-1, 0], trail[-1, 1], trail[-1, 2]
     east, north = heading_of(trail)
     poses[:, 0], poses[:, 1], poses[:, 2] = x, y, height
-    high = height > 1.05 * sky.low_m
+    high = height > LOW * sky.low_m
     for move in range(INSPECTING):
         angle, second = RAYS_RAD[move // 2], move % 2 == 1
         ux = east * math.cos(angle) - north * math.sin(angle)
@@ -128,17 +129,18 @@ def _centre(worth: Floats, row: int, column: int, x: float, y: float, size: floa
 
 
 @kernel
-def swept_leg(sky: Sky, trail: Floats, pose: Floats) -> tuple[Floats, bool]:
-    """[3, 3]: the last pose, this one and the next; and whether the way there has to go round something.
+def swept(sky: Sky, here: Floats, pose: Floats) -> tuple[Floats, bool]:
+    """Three points: a move sees from the first to the last, and inspects from the second to the last.
 
-    Only the arrival of such a detour is known, so its leg is shortened to that.
+    Also whether it has to go round something. Only the arrival of such a detour is known, and a descent too
+    inspects only where it ends.
     """
     points = np.empty((3, 3))
-    points[0], points[1], points[2] = trail[max(len(trail) - 2, 0)], trail[-1], pose
-    blocked = crosses(sky.walls, points[1, 0], points[1, 1], pose[0], pose[1])
-    if blocked:
-        points[1] = pose
-        points[1, 0] -= 1.0
+    points[0], points[1], points[2] = here, here, pose
+    blocked = crosses(sky.walls, here[0], here[1], pose[0], pose[1])
+    for start in range(0 if blocked else 1 if here[2] > LOW * sky.low_m else 2, 2):
+        points[start] = pose
+        points[start, 0] -= 1.0
     return points, blocked
 
 
@@ -157,28 +159,20 @@ def appraise(
     figures = np.zeros((MOVES, 6))
     figures[:, COST_S] = 1.0
     wide = Ground(*weighted[:4], WIDER * weighted.across, *weighted[5:])
+    turn = np.empty((3, 3))
+    turn[0], turn[1] = trail[max(len(trail) - 2, 0)], trail[-1]
     for move in np.flatnonzero(found):
-        points, blocked = swept_leg(sky, trail, poses[move])
-        figures[move, SCOUTED] = _gain(unseen, scratch[1], points)
-        if points[2, 2] <= worth.ceiling_m < points[1, 2]:  # a descent inspects only where it ends
-            points[1] = points[2]
-            points[1, 0] -= 1.0
-        figures[move, WEIGHTED] = _gain(weighted, scratch[0], points)
-        if figures[move, WEIGHTED] > 0:
-            figures[move, WORTH] = _gain(worth, scratch[0], points)
-            figures[move, BESIDE] = max(_gain(wide, scratch[0], points) - figures[move, WEIGHTED], 0.0)
-        points[1] = trail[-1]
-        figures[move, CORNER_S] = corner_s(points, 0, 1, 2, sky.pace)
-        figures[move, COST_S] = leg_s(points, 1, 2, sky.pace) * (DETOUR if blocked else 1.0)
+        points, blocked = swept(sky, trail[-1], poses[move])
+        figures[move, SCOUTED] = sweep(unseen, scratch[1], points, 0, 2, 0)
+        figures[move, WEIGHTED] = gain = sweep(weighted, scratch[0], points, 1, 2, 0)
+        if gain > 0:
+            figures[move, WORTH] = sweep(worth, scratch[0], points, 1, 2, 0)
+            figures[move, BESIDE] = max(sweep(wide, scratch[0], points, 1, 2, 0) - gain, 0.0)
+        turn[2] = poses[move]
+        figures[move, CORNER_S] = corner_s(turn, 0, 1, 2, sky.pace)
+        figures[move, COST_S] = leg_s(turn, 1, 2, sky.pace) * (DETOUR if blocked else 1.0)
         figures[move, COST_S] += figures[move, CORNER_S] + 0.01
     return figures
-
-
-@kernel
-def _gain(ground: Ground, scratch: Ints, points: Floats) -> float:
-    gain = sweep(ground, scratch, points, 1, 2, 1)
-    sweep(ground, scratch, points, 1, 2, -1)
-    return gain
 
 
 @kernel
@@ -193,14 +187,11 @@ def flown(
     pose: Floats,
 ) -> None:
     """Take out of `tiles`, `worth` and `weighted` what the leg to `pose` sees."""
-    points, _ = swept_leg(sky, trail, pose)
-    for row, column in _cells(unseen, scratch[1], points):
+    points, _ = swept(sky, trail[-1], pose)
+    for row, column in _cells(unseen, scratch[1], points[::2].copy()):
         tiles[UNKNOWN, row, column] = 0
-    if points[2, 2] <= worth.ceiling_m < points[1, 2]:
-        points[1] = points[2]
-        points[1, 0] -= 1.0
     block = round(unseen.cell_m / worth.cell_m)
-    for row, column in _cells(weighted, scratch[0], points):
+    for row, column in _cells(weighted, scratch[0], points[1:]):
         for layer, cells in ((0, worth.worth), (OWN, weighted.worth)):
             left = tiles[layer, row // block, column // block] - cells[row, column] / block**2
             tiles[layer, row // block, column // block] = left if left > 1e-4 else 0.0
@@ -208,22 +199,22 @@ def flown(
 
 
 @kernel
-def _cells(ground: Ground, scratch: Ints, points: Floats) -> list[tuple[int, int]]:
-    """Those of some worth under the leg."""
-    sweep(ground, scratch, points, 1, 2, 1)
-    reach_m = (ground.across + ground.along) * max(points[1, 2], points[2, 2])
-    west, east = min(points[1, 0], points[2, 0]) - reach_m, max(points[1, 0], points[2, 0]) + reach_m
-    south, north = min(points[1, 1], points[2, 1]) - reach_m, max(points[1, 1], points[2, 1]) + reach_m
-    size, (rows, columns) = ground.cell_m, scratch.shape
+def _cells(ground: Ground, scratch: Ints, leg: Floats) -> list[tuple[int, int]]:
+    """Those of some worth under a leg."""
+    reach_m = (ground.across + ground.along) * leg[:, 2].max()
+    spans = [
+        (
+            int((leg[:, axis].min() - reach_m - start_m) / ground.cell_m),
+            int((leg[:, axis].max() + reach_m - start_m) / ground.cell_m) + 1,
+        )
+        for axis, start_m in ((1, ground.south_m), (0, ground.west_m))
+    ]
+    sweep(ground, scratch, leg, 0, 1, 1)
     cells = [
         (row, column)
-        for row in range(
-            max(int((south - ground.south_m) / size), 0), min(int((north - ground.south_m) / size) + 1, rows)
-        )
-        for column in range(
-            max(int((west - ground.west_m) / size), 0), min(int((east - ground.west_m) / size) + 1, columns)
-        )
+        for row in range(max(spans[0][0], 0), min(spans[0][1], scratch.shape[0]))
+        for column in range(max(spans[1][0], 0), min(spans[1][1], scratch.shape[1]))
         if scratch[row, column] and ground.worth[row, column] > 0
     ]
-    sweep(ground, scratch, points, 1, 2, -1)
+    sweep(ground, scratch, leg, 0, 1, -1)
     return cells

@@ -29,7 +29,8 @@ def stack(inputs: Sequence[Inputs]) -> Inputs:
 class State(Protocol):
     """Never changed once made. Every state of a task has the same number of moves, some of them illegal.
 
-    Its value by a move is `rewards[move] + discounts[move] * value(after(move))`, and 0 with no legal move.
+    A move earns `rewards[move]`, and any rise in `potential`. The state's value by that move is what it
+    earns plus `discounts[move] * value(after(move))`, and 0 with no legal move.
     """
 
     @property
@@ -48,6 +49,10 @@ class State(Protocol):
 
     @property
     def discounts(self) -> Floats: ...
+
+    @property
+    def potential(self) -> float:
+        """A part of the reward that is too costly to work out for moves that are not taken."""
 
     @property
     def inputs(self) -> Inputs: ...

@@ -101,7 +101,9 @@ class Tree:
         self._paths, sprouts = _descend(
             self._table, self._rule, first, count, settings.horizon, settings.forced_playouts
         )
-        self.states += [self.states[node].after(move) for node, move in sprouts.tolist()]
+        for node, move in sprouts.tolist():
+            self.states.append(self.states[node].after(move))
+            self._table.reward[node, move] += self.states[-1].potential - self.states[node].potential
         return range(first, len(self.states))
 
 

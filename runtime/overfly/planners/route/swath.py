@@ -26,8 +26,8 @@ class Ground(NamedTuple):
 def sweep(ground: Ground, looks: Ints, points: Floats, a: int, b: int, change: int) -> float:
     """Add (`change` 1) or take away (-1) the leg from a to b in `looks`, which counts legs over each cell.
 
-    Returns the change in the worth of the cells that some leg sees. The swath is a trapezium, since it widens
-    with height.
+    Returns the change in the worth of the cells that some leg sees, or with a `change` of 0, what adding the
+    leg would gain. The swath is a trapezium, since it widens with height.
     """
     if max(points[a, 2], points[b, 2]) > ground.ceiling_m:
         return 0.0
@@ -55,7 +55,7 @@ def sweep(ground: Ground, looks: Ints, points: Floats, a: int, b: int, change: i
     y0, y1 = ay - before * uy, ay + (length + beyond) * uy
     lowest, highest = min(y0 - half_a * ux, y1 - half_b * ux), max(y0 + half_a * ux, y1 + half_b * ux)
     rows, columns = looks.shape
-    alone = 0 if change > 0 else 1
+    alone = 0 if change >= 0 else 1
     gained = np.float32(0.0)
     for row in range(max(0, math.ceil(lowest)), min(rows, math.floor(highest) + 1)):
         left, right = -ax, columns - 1 - ax
@@ -70,7 +70,7 @@ def sweep(ground: Ground, looks: Ints, points: Floats, a: int, b: int, change: i
                 count = looks[np.uint64(row), column]
                 gained += ground.worth[np.uint64(row), column] * np.float32(count == alone)
                 looks[np.uint64(row), column] = count + change
-    return change * float(gained)
+    return float(gained) if change >= 0 else -float(gained)
 
 
 @kernel
