@@ -53,6 +53,15 @@ def test_both_autopilots_fly_the_same_survey_alike(overfly, frame, elevation_m):
     assert px4["simulation"]["t90_s"] == pytest.approx(builtin["simulation"]["t90_s"], rel=0.1)
 
 
+def test_the_shipped_policy_flies_a_whole_survey(overfly):
+    status, _, err = overfly(
+        "sim mission.yaml --world world.tif --autopilot px4 --planner policy --out flown"
+    )
+    assert status == 0, err
+    assert summary_of("flown")["end_reason"] == "survey complete"
+    assert_found_the_spot(Path("flown"))
+
+
 def test_a_running_sitl_passes_the_check_is_flown_and_replays(overfly):
     with Px4Sitl(*FRAME.to_latlon(*HOME_XY), speed=8) as px4:
         status, out, err = overfly(f"check mission.yaml --connect {px4.url}")

@@ -18,6 +18,8 @@ from overfly_hil.generate import STYLES, generate_world
 from overfly_hil.raster import load_world
 from overfly_hil.simulation import simulate
 from overfly_hil.world import World, site_for
+from overfly_tools.bench.campaign import interval
+from overfly_tools.plugin import find_planner
 
 AREA_M2 = 100_000.0
 PERCENTS = (2, 5)
@@ -44,20 +46,23 @@ def standard_world(source: Source, seed: int = 0) -> World:
     )
 
 
-def list_cases(rasters: list[Path]) -> list[tuple[Source, int]]:
-    """Refuses a bad raster now, rather than minutes into the run."""
+def list_cases(rasters: list[Path], planners: list[str]) -> list[tuple[Source, int]]:
+    """Refuses a bad raster or planner now, rather than minutes into the run."""
+    for planner in planners:
+        find_planner(planner, files=False)
     for raster in rasters:
         site_for(standard_mission(PERCENTS[0]), standard_world(raster))
     sources: list[Source] = [raster.absolute() for raster in rasters] or [*STYLES]
     return [(source, percent) for source in sources for percent in PERCENTS]
 
 
-def fly_case(case: tuple[Source, int], seed: int) -> dict[str, Any]:
+def fly_case(case: tuple[Source, int], seed: int, planner: str) -> dict[str, Any]:
     source, percent = case
+    mission = standard_mission(percent).model_copy(update={"planner": planner})
     world = standard_world(source, seed)
     with tempfile.TemporaryDirectory() as folder:
         start_s = time.perf_counter()
-        summary = simulate(standard_mission(percent), world, folder, seed=seed)
+        summary = simulate(mission, world, folder, seed=seed)
         wall_s = time.perf_counter() - start_s
     scores = summary["simulation"]
     shift_m = scores["map_shift_m"]
@@ -72,6 +77,17 @@ def fly_case(case: tuple[Source, int], seed: int) -> dict[str, Any]:
         "replan_p99_ms": summary["replan_ms"]["p99"],
         "times_real_time": summary["flight_time_s"] / wall_s,
         "memory_mb": peak / 1e6,
+    }
+
+
+def compare(speedups: list[float], routes: list[float]) -> dict[str, Any]:
+    """A planner against `route` on the same cases: the ratio of medians, and the mean ratio case by case."""
+    ratios = np.array(speedups) / np.maximum(routes, 1e-9)
+    median = float(np.median(speedups))
+    return {
+        "median": median,
+        "share": median / max(float(np.median(routes)), 1e-9),
+        "paired": interval(ratios),
     }
 
 

@@ -39,22 +39,33 @@ def _measure_here(name: str, *arguments: Any) -> Any:
 
 
 def bench_survey(
-    rasters: list[Path], json_path: Path | None, seed: int, jobs: int | None, scheduler: str | None
+    rasters: list[Path],
+    planners: list[str],
+    json_path: Path | None,
+    seed: int,
+    jobs: int | None,
+    scheduler: str | None,
 ) -> None:
     require_writable(json_path, "--json", ".json")
     run = partial(run_jobs, jobs=jobs, scheduler=scheduler, fresh=True)
-    cases = _measure_here("list_cases", rasters)
+    cases = _measure_here("list_cases", rasters, planners)
     list(run([]))  # finds a bad scheduler now, not after the demo
     print(f"Warming up and timing the demo, then flying {len(cases)} cases ...", file=sys.stderr)
     _measure_here("demo_s")  # compiles whatever is not yet in the cache
     demo_s, fuse_ms = _measure_here("demo_s"), _measure_here("fuse_ms")
-    print(_line("world", [heading for heading, _ in COLUMNS.values()]))
-    rows = []
-    for row in run([partial(_measure, "fly_case", case, seed) for case in cases]):
-        rows.append(row)
-        cells = ["-" if row[key] is None else format(row[key], form) for key, (_, form) in COLUMNS.items()]
-        print(_line(row["world"], cells), flush=True)
 
+    def fly(planner: str) -> list[dict[str, Any]]:
+        print(_line(f"world, by {planner}", [heading for heading, _ in COLUMNS.values()]))
+        rows = []
+        for row in run([partial(_measure, "fly_case", case, seed, planner) for case in cases]):
+            rows.append(row)
+            cells = [
+                "-" if row[key] is None else format(row[key], form) for key, (_, form) in COLUMNS.items()
+            ]
+            print(_line(row["world"], cells), flush=True)
+        return rows
+
+    rows = fly("route")
     results = targets(rows, fuse_ms, demo_s)
     print(f"\n{'figure':<44}{'measured':>9}  {'target':<15}")
     for result in results:
@@ -62,8 +73,23 @@ def bench_survey(
         print(
             f"{result['name']:<44}{measured:>9}  {result['target']:<15}{'met' if result['met'] else 'MISSED'}"
         )
+    others = {}
+    for planner in dict.fromkeys(name for name in planners if name != "route"):
+        print()
+        flown = fly(planner)
+        others[planner] = other = _measure_here("compare", _speedups(flown), _speedups(rows)) | {
+            "cases": flown
+        }
+        print(
+            f"{planner}: median speed-up {other['median']:.2f}, which is {other['share']:.0%} of route's; "
+            f"case by case, {other['paired']['mean']:.0%} ± {other['paired']['ci95']:.0%}"
+        )
     if json_path:
-        write_json(json_path, {"seed": seed, "cases": rows, "targets": results}, indent=1)
+        write_json(json_path, {"seed": seed, "cases": rows, "targets": results, "planners": others}, indent=1)
+
+
+def _speedups(rows: list[dict[str, Any]]) -> list[float]:
+    return [row["speedup"] or 0.0 for row in rows]
 
 
 def _line(name: str, cells: list[str]) -> str:
@@ -78,7 +104,7 @@ def targets(rows: list[dict[str, Any]], fuse_ms: float, demo_s: float) -> list[d
         values = [row[key] for row in rows]
         return None if None in values else scale * pick(values)
 
-    speedups = [row["speedup"] or 0.0 for row in rows]
+    speedups = _speedups(rows)
     figures = [
         ("speed-up over a lawnmower, median", statistics.median(speedups), 1.5, math.inf),
         ("speed-up over a lawnmower, worst", min(speedups), 0.95, math.inf),

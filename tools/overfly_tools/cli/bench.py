@@ -39,6 +39,12 @@ def survey(
         list[Path] | None,
         Argument(metavar="[RASTER]...", help="By default, a generated field of each style."),
     ] = None,
+    planners: Annotated[
+        list[str] | None,
+        Option(
+            "--planner", metavar="NAME", help="Also fly this one, and compare it with route; may be repeated."
+        ),
+    ] = None,
     json: Json = None,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -47,7 +53,7 @@ def survey(
     """Race a lawnmower in the standard set-up."""
     from overfly_tools.bench.survey import bench_survey
 
-    bench_survey(rasters or [], json, seed, jobs, scheduler)
+    bench_survey(rasters or [], planners or [], json, seed, jobs, scheduler)
 
 
 @app.command()
