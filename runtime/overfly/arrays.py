@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Picture = NDArray[np.uint8]  # [row, column, (red, green, blue)]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,6 +6,7 @@ False, and because a quoted number then means the same as a bare one.
 
 import difflib
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -25,6 +26,8 @@ from pydantic_core import PydanticKnownError
 from overfly.errors import InputError
 
 NO_REAL_POINTS = "a real point sensor cannot be read yet; fly this mission in simulation, with --world"
+SHIPPED_SEGMENTER = Path("weeds")
+USUAL_COVER_PERCENT = 20.0
 
 
 def _not_bool(value: Any) -> Any:
@@ -105,31 +108,44 @@ class FieldSpec(_Section):
     keep_out: Outline | None = None
 
 
+def _names(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(n, str | int) for n in names):
+        raise ValueError("should be the names of classes, such as [weed]")
+    return tuple(str(name).strip() for name in names)
+
+
 class Interest(_Section):
-    not_built = dict.fromkeys(("classes", "labels"), "use above, below, highest_percent or lowest_percent")
+    not_built = {"labels": "use above, below, highest_percent, lowest_percent or classes"}
 
     above: Number | None = None
     below: Number | None = None
     highest_percent: Percent | None = None
     lowest_percent: Percent | None = None
+    classes: Annotated[tuple[str, ...], BeforeValidator(_names)] | None = None
+    cover_percent: Percent | None = None
 
     @model_validator(mode="after")
     def _exactly_one(self) -> "Interest":
-        if sum(value is not None for _, value in self) != 1:
-            raise ValueError("give exactly one of above, below, highest_percent and lowest_percent")
+        if self.cover_percent is not None and self.classes is None:
+            raise ValueError(
+                "cover_percent goes with classes; add them, such as classes: [weed], or remove it"
+            )
+        if sum(value is not None for key, value in self if key != "cover_percent") != 1:
+            raise ValueError("give exactly one of above, below, highest_percent, lowest_percent and classes")
         return self
 
-
-def _built_kind(kind: Any) -> Any:
-    if kind == "segmentation":
-        raise ValueError(f"'{kind}' is not supported yet; use scalar or point")
-    return kind
+    @property
+    def cover_share(self) -> float:
+        """A cell is interesting if the classes cover at least this much of it."""
+        return (self.cover_percent or USUAL_COVER_PERCENT) / 100
 
 
 class Sensor(_Section):
-    not_built = {"calibration": "give fov_deg and pixels", "model": "remove it and use kind: scalar"}
+    not_built = {"calibration": "give fov_deg and pixels"}
 
-    kind: Annotated[Literal["scalar", "point"], BeforeValidator(_built_kind)] = "scalar"
+    kind: Literal["scalar", "point", "segmentation"] = "scalar"
+    model: Path | None = None
     fov_deg: Annotated[Number, Field(ge=2, le=150)] | None = Field(None, validate_default=True)
     pixels: Annotated[tuple[PixelCount, PixelCount], _pair("[640, 512]")] | None = Field(
         None, validate_default=True
@@ -151,6 +167,16 @@ class Sensor(_Section):
     def _spacing_is_for_points(self) -> "Sensor":
         if self.spacing_m is not None and self.kind != "point":
             raise ValueError("spacing_m is for kind: point; remove it, since a camera's footprint sets it")
+        return self
+
+    @model_validator(mode="after")
+    def _model_is_for_segmentation(self) -> "Sensor":
+        if self.model is not None and self.kind != "segmentation":
+            raise ValueError("model is for kind: segmentation; set that, or remove the model")
+        if self.model is None and self.kind == "segmentation":
+            raise ValueError(
+                f"kind: segmentation needs a model; add model: FILE.onnx, or {SHIPPED_SEGMENTER}"
+            )
         return self
 
     def footprint_m(self, low_m: float) -> tuple[float, float]:
@@ -183,6 +209,19 @@ class Mission(_Section):
     planner: str = "route"
     model: Path | None = None  # a learned planner's, instead of the one that ships
 
+    @model_validator(mode="after")
+    def _interest_suits_the_sensor(self) -> "Mission":
+        if self.interest.classes and self.sensor.kind != "segmentation":
+            raise ValueError(
+                f"interest.classes needs a sensor that sees classes, not a {self.sensor.kind} one; "
+                "set sensor.kind: segmentation and sensor.model"
+            )
+        if not self.interest.classes and self.sensor.kind == "segmentation":
+            raise ValueError(
+                "a segmentation sensor gives classes, not values; set interest.classes, such as [weed]"
+            )
+        return self
+
 
 SECTIONS: dict[str, type[_Section]] = {
     "field": FieldSpec,
@@ -208,9 +247,14 @@ def _suggest(key: str, section: type[_Section]) -> str:
     for name, other in SECTIONS.items():
         if key in other.model_fields:
             return f"it belongs under '{name}:'"
-    known = list(section.model_fields)
-    nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.5)
-    return f"did you mean '{nearest[0]}'?" if nearest else f"use one of {', '.join(known)}"
+    return nearest_name(key, list(section.model_fields))
+
+
+def nearest_name(typed: str, known: Sequence[str]) -> str:
+    """What to say of a name that is not known."""
+    spelt = {name.casefold(): name for name in known}
+    nearest = difflib.get_close_matches(typed.casefold(), spelt, n=1, cutoff=0.5)
+    return f"did you mean '{spelt[nearest[0]]}'?" if nearest else f"use one of {', '.join(known)}"
 
 
 def _one_line(failure: ValidationError) -> str:
@@ -282,4 +326,8 @@ def load_mission(path: str | Path) -> Mission:
     folder = path.absolute().parent
     files = {key: folder / value.expanduser() for key, value in mission.field if isinstance(value, Path)}
     model = mission.model and folder / mission.model.expanduser()
-    return mission.model_copy(update={"field": mission.field.model_copy(update=files), "model": model})
+    sensor = mission.sensor
+    if sensor.model not in (None, SHIPPED_SEGMENTER):
+        sensor = sensor.model_copy(update={"model": sensor.model and folder / sensor.model.expanduser()})
+    field = mission.field.model_copy(update=files)
+    return mission.model_copy(update={"field": field, "sensor": sensor, "model": model})

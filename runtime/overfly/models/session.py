@@ -24,6 +24,9 @@ class Session:
         self._session = onnxruntime.InferenceSession(onnx, options, available, enable_fallback=False)
         self.provider: str = self._session.get_providers()[0]
         self.inputs: list[str] = [tensor.name for tensor in self._session.get_inputs()]
+        self.input_forms = [(tensor.type, tensor.shape) for tensor in self._session.get_inputs()]
+        self.outputs: list[str] = [tensor.name for tensor in self._session.get_outputs()]
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def __call__(self, *inputs: Any) -> list[Any]:
         """Inputs and outputs are in the model's order."""
