@@ -13,11 +13,12 @@ MOVES = 4
 class Toy:
     """Random rewards of either sign and random discounts. Its inputs give away its exact values."""
 
+    potential = 0.0
+
     def __init__(self, seed, left, path=()):
         self.seed, self.left, self.path = seed, left, path
         draw = np.random.default_rng([seed, len(path), *path])
         self.rewards, self.discounts = draw.normal(size=MOVES), draw.uniform(0.6, 1, MOVES)
-        self.potential = draw.normal()
         self.legal = (np.arange(MOVES) != draw.integers(MOVES)) & (left > 0)
 
     def after(self, move):
@@ -26,7 +27,7 @@ class Toy:
 
     @cached_property
     def _children(self):
-        return [Toy(self.seed, self.left - 1, (*self.path, move)) for move in range(MOVES)]
+        return [type(self)(self.seed, self.left - 1, (*self.path, move)) for move in range(MOVES)]
 
     @cached_property
     def exact(self):
@@ -147,3 +148,15 @@ def test_a_network_that_answers_nan_still_gives_a_legal_move():
 def test_a_state_without_a_move_is_refused():
     with pytest.raises(ValueError, match="no move is legal"):
         searched(Toy(0, 0), ignorant)
+
+
+def test_a_rise_in_potential_counts_as_reward():
+    class Hilly(Toy):
+        @property
+        def potential(self):
+            return 1.0 + 3.0 * sum(self.path)
+
+    root = Hilly(0, 1)
+    tree = searched(root, lambda inputs: (np.zeros((len(inputs.moves), MOVES)), np.zeros(len(inputs.moves))))
+    assert tree.values[tree.best()] == pytest.approx(root.value)
+    assert root.value > root.rewards.max() + 1
