@@ -15,7 +15,7 @@ from overfly.flight.journal import Record
 from overfly.flight.recording import Recording
 from overfly.flight.writer import Log
 from overfly.sensing.camera import Pose
-from overfly.sensing.observation import Observation
+from overfly.sensing.observation import read_look
 
 KIND, LAYOUT = "exposures", "<f8"
 
@@ -53,7 +53,7 @@ def _believed(recording: Recording) -> Exposures:
         if record.kind == "takeoff":
             takeoff_s[record.earlier] = record.time_s
         elif record.kind == "observation":
-            pose = Observation.from_bytes(record.data).pose
+            pose = read_look(record.data).pose
             looks.setdefault(record.earlier, []).append((record.time_s, pose))
     exposures = Exposures([], 0.0)
     for earlier, start_s in sorted(takeoff_s.items(), reverse=True):

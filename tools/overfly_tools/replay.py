@@ -22,7 +22,7 @@ from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
 from overfly.planners.registry import LEARNED
-from overfly.sensing.observation import Observation
+from overfly.sensing.observation import read_look
 from overfly_tools.plugin import find_planner
 
 CUT_OFF = "the recording was cut off"
@@ -56,7 +56,7 @@ def replay(
     mission = recording.mission.model_copy(update={"model": model or recording.mission.model})
     if not model and mission.planner in LEARNED and mission.model and not mission.model.exists():
         raise InputError(f"the flight's model is no longer at {mission.model}; name it with --model")
-    surveyor = Surveyor(mission, recording.site, seed=recording.seed, planner=make)
+    surveyor = Surveyor(mission, recording.site, seed=recording.seed, planner=make, card=recording.card)
     frames, identical = _run(recording, surveyor)
     result = _result(recording)
     with disk_errors(out):
@@ -71,7 +71,7 @@ def _run(recording: Recording, surveyor: Surveyor) -> tuple[int, list[bool]]:
     frames, identical, begun = 0, [], False
     for record in recording.records("observation", "airspace", "plan"):
         if record.kind == "observation":
-            surveyor.fuse(Observation.from_bytes(record.data))
+            surveyor.fuse(read_look(record.data))
             frames += 1
         elif record.kind == "airspace":
             home_xy, fence = tuple(record.fields["home_xy"]), shapely.from_wkb(record.fields["fence_wkb"])

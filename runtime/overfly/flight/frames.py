@@ -1,6 +1,6 @@
 """From the camera to the worker: each frame waits for the telemetry that brackets its exposure.
 
-It also judges the camera. Frames that stop, that repeat while the aircraft moves, or that hold no number
+It also judges the camera. Frames that stop, that repeat while the aircraft moves, or that hold no data
 all come to the same: after a while the survey is blind, and should end.
 """
 
@@ -9,12 +9,11 @@ from collections import deque
 
 import numpy as np
 
-from overfly.arrays import Floats
 from overfly.autopilot.vehicle import Vehicle
 from overfly.flight.voice import Voice
 from overfly.flight.worker import Worker
 from overfly.mission.spec import Mission
-from overfly.sensing.camera import Frame, FrameSource, Pose
+from overfly.sensing.camera import Frame, FrameSource, Pixels, Pose
 
 POSE_WAIT_S = 1.0
 BLIND_S = 10.0  # a thermal camera's recalibration takes about one
@@ -63,16 +62,18 @@ class Frames:
             self._voice.say(now_s, f"camera: {error!r}", aloud=False)
             return None
 
-    def _sound(self, image: Floats, position: tuple[float, ...]) -> bool:
+    def _sound(self, image: Pixels, position: tuple[float, ...]) -> bool:
         sample = image[:: max(1, image.shape[0] // 16), :: max(1, image.shape[1] // 16)]
         sampled = sample.tobytes()
         if sampled != self._sample:
             self._sample, self._sampled_at = sampled, position
         elif math.dist(position, self._sampled_at) > 1:
-            even = not np.fmax.reduce(sample, None) > np.fmin.reduce(sample, None)
+            even = not (np.fmax.reduce(sample, (0, 1)) > np.fmin.reduce(sample, (0, 1))).any()
             if not even:  # even ground does look the same from everywhere
                 self._voice.counts["frames_frozen"] += 1
                 return False
+        if image.ndim == 3:
+            return bool(sample.any() or image.any())
         return bool(np.isfinite(sample).any() or np.isfinite(image).any())
 
     def _pass_on(self, now_s: float, vehicle: Vehicle) -> None:

@@ -1,7 +1,8 @@
 """Which frames are kept as images, and how they are written.
 
-The journal already holds every frame as the map saw it. Images are for people, so a frame is kept only
-when the view has changed enough that ground would otherwise be in no image from about that height.
+The journal already holds every frame as the map saw it. Images are for people and for labelling, so a frame
+is kept only when the view has changed enough that ground would otherwise be in no image from about that
+height.
 """
 
 import io
@@ -14,9 +15,8 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
-from overfly.arrays import Floats
 from overfly.flight.folder import to_json
-from overfly.sensing.camera import Camera, Pose
+from overfly.sensing.camera import Camera, Pixels, Pose
 
 _SHIFT = 0.75  # of the footprint, along either of its sides
 _SKEW = 0.03  # of its area: the corners that a diagonal step leaves out
@@ -24,12 +24,13 @@ _TURN_RAD = math.radians(25)
 _HEIGHT_RATIO = 1.2
 _WORTH_KEEPING = 0.2  # of a full change of view
 _QUALITY = 85
+_COLOUR_QUALITY = 92  # with colour at full resolution too, since networks are trained on these
 
 
 class Shot(NamedTuple):
     time_s: float
     pose: Pose  # the camera's
-    image: Floats
+    image: Pixels
 
 
 class Picker:
@@ -81,8 +82,12 @@ class Geotag(NamedTuple):
 
 
 def encode(shot: Shot, geotag: Geotag) -> tuple[bytes, dict[str, float]]:
-    """A grey JPEG, and the sensor values of its `black` and `white`. Pixels with no reading are black."""
-    image = shot.image
+    """A JPEG, and if it is grey the sensor values of its `black` and `white`. No reading shows as black."""
+    image, file = shot.image, io.BytesIO()
+    if image.ndim == 3:
+        exif = _exif(shot.pose, geotag, {key: round(value, 4) for key, value in shot.pose._asdict().items()})
+        Image.fromarray(image).save(file, "JPEG", quality=_COLOUR_QUALITY, subsampling=0, exif=exif)
+        return file.getvalue(), {}
     black, white = float(image.min()), float(image.max())
     if not math.isfinite(white - black):
         valid = np.isfinite(image)
@@ -93,7 +98,6 @@ def encode(shot: Shot, geotag: Geotag) -> tuple[bytes, dict[str, float]]:
     grey += 0.5
     scale = {"black": black, "white": white}
     exif = _exif(shot.pose, geotag, {**scale, "height_m": round(shot.pose.height_m, 2)})
-    file = io.BytesIO()
     Image.fromarray(grey.astype(np.uint8)).save(file, "JPEG", quality=_QUALITY, exif=exif)
     return file.getvalue(), scale
 

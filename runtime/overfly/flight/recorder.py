@@ -30,14 +30,15 @@ from overfly.flight.images import Geotag, Picker, Shot, encode
 from overfly.flight.journal import Record, plan_record
 from overfly.flight.stored_mission import save_plan
 from overfly.flight.writer import Log, Writer
-from overfly.sensing.camera import Camera, Pose
+from overfly.sensing.camera import Camera, Pixels, Pose
 
 if TYPE_CHECKING:
     from overfly.flight.recording import Recording
     from overfly.mission.site import Site
     from overfly.mission.spec import Mission
     from overfly.planners.base import Situation
-    from overfly.sensing.observation import Observation
+    from overfly.sensing.class_sensor import ModelCard
+    from overfly.sensing.observation import Look
 
 __all__ = ["Recorder", "require_new_folder"]
 
@@ -45,6 +46,8 @@ _TRACK_PERIOD_S = 0.15
 _SAVE_TIMEOUT_S = 3.0
 _CLOSE_TIMEOUT_S = 20.0
 _TLOG_TIME = struct.Struct(">Q")  # microseconds since 1970, before each packet
+# Left out where they are unused, since earlier releases refuse them.
+_CLASS_KEYS = {"interest": {"classes", "cover_percent"}, "sensor": {"model"}}
 
 P = ParamSpec("P")
 
@@ -72,6 +75,7 @@ class Recorder:
         seed: int,
         threaded: bool,
         earlier: "Recording | None" = None,
+        card: "ModelCard | None" = None,
     ) -> None:
         """`earlier` is the flight that this one resumes, as `restore` returns it."""
         self.folder = Path(folder)
@@ -87,8 +91,9 @@ class Recorder:
         header = {
             "format": FORMAT,
             "seed": seed,
-            "mission": mission.model_dump(mode="json"),
+            "mission": mission.model_dump(mode="json", exclude=None if card else _CLASS_KEYS),
             "site": site.to_json(),
+            **({"segmenter": card._asdict()} if card else {}),
         }
         with disk_errors(self.folder):
             # Of two programs given the same folder, only one gets past this.
@@ -110,7 +115,7 @@ class Recorder:
         self._writer.packet(_TLOG_TIME.pack(int(unix_s * 1e6)) + data)
 
     @_never_raises
-    def observation(self, observation: "Observation", image: Floats) -> None:
+    def observation(self, observation: "Look", image: Pixels) -> None:
         """`image` may be written later, so the caller must not change it."""
         self._flew = True
         self._writer.record(Record("observation", observation.time_s, {}, observation.to_bytes()))

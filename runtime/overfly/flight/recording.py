@@ -11,6 +11,7 @@ from overfly.flight.folder import FORMAT, HEADER, IMAGES, JOURNAL
 from overfly.flight.journal import Record, read_records
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
+from overfly.sensing.class_sensor import ModelCard
 
 
 class Recording:
@@ -36,6 +37,9 @@ class Recording:
         self.seed: int = header["seed"]
         self.mission = Mission.model_validate(header["mission"])
         self.site = Site.from_json(header["site"])
+        self.card: ModelCard | None = None
+        if self.mission.sensor.kind == "segmentation":
+            self.card = ModelCard(**{**header["segmenter"], "classes": tuple(header["segmenter"]["classes"])})
 
     def records(self, *kinds: str) -> Iterator[Record]:
         """The whole records of these kinds (of all, if none is named), oldest first."""

@@ -9,7 +9,7 @@ from overfly.errors import InputError
 from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.spec import Mission
-from overfly.sensing.observation import Observation
+from overfly.sensing.observation import read_look
 
 
 def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
@@ -23,12 +23,12 @@ def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
             f"cannot resume {folder}: {difference}; use that flight's mission, or leave out --resume"
         )
     for record in recording.records("observation"):
-        surveyor.fuse(Observation.from_bytes(record.data))
+        surveyor.fuse(read_look(record.data))
     return recording
 
 
 def _difference(recording: Recording, surveyor: Surveyor) -> str | None:
-    """What is interesting, the heights, the budget and the planner may all change between batteries."""
+    """What is interesting, the heights, the budget, the planner and the model may all change."""
     then, now = recording.site, surveyor.site
     if then.frame != now.frame or not shapely.equals(then.field, now.field):
         return "it surveyed a different field"
@@ -36,6 +36,8 @@ def _difference(recording: Recording, surveyor: Surveyor) -> str | None:
         return f"its grid is different (cells of {then.grid.cell_m:g} m, and now {now.grid.cell_m:g} m)"
     if (old := _camera(recording.mission)) != (new := _camera(surveyor.mission)):
         return f"its camera is different ({old}, and now {new})"
+    if recording.card and surveyor.classes and recording.card.classes != surveyor.classes:
+        return f"its classes are {', '.join(recording.card.classes)}, and now {', '.join(surveyor.classes)}"
     return None
 
 

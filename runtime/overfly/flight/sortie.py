@@ -105,7 +105,13 @@ class Sortie:
                 audience.on_progress(progress)
 
         recorder = Recorder(
-            self.folder, self.mission, self.site, seed=self.seed, threaded=threaded, earlier=self.earlier
+            self.folder,
+            self.mission,
+            self.site,
+            seed=self.seed,
+            threaded=threaded,
+            earlier=self.earlier,
+            card=self.surveyor.card,
         )
         try:
             self._flight = Flight(

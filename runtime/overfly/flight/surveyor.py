@@ -14,6 +14,8 @@ import numpy as np
 import shapely
 
 from overfly.arrays import Floats
+from overfly.flight.images import Picker, Shot
+from overfly.maps.cover import CoverMap
 from overfly.maps.gaussian import GaussianMap
 from overfly.maps.interest import HotSpots, Objective
 from overfly.maps.points import PointMap, PointSpots
@@ -27,10 +29,13 @@ from overfly.mission.spec import Mission
 from overfly.planners.base import HandOver, Planner, Situation, Survey
 from overfly.planners.motion import Motion
 from overfly.planners.registry import LEARNED, PLANNERS
-from overfly.sensing.camera import Camera, Pose
-from overfly.sensing.footprint import mark_inspected
-from overfly.sensing.observation import Observation
+from overfly.sensing.camera import Camera, Pixels, Pose
+from overfly.sensing.class_sensor import ClassSensor, ModelCard
+from overfly.sensing.footprint import cells_around, mark_inspected
+from overfly.sensing.observation import ClassObservation, Look
 from overfly.sensing.projection import place_reading, project
+from overfly.sensing.scores import entropy
+from overfly.sensing.segmenter import Segmenter
 
 
 class Surveyor:
@@ -41,7 +46,9 @@ class Surveyor:
         *,
         seed: int = 0,
         planner: Callable[[Survey], Planner] | None = None,
+        card: ModelCard | None = None,
     ) -> None:
+        """Given the `card` of a segmentation model, it does without the model, and takes only looks."""
         self.mission, self.site, self._seed = mission, site, seed
         self._make_planner = planner or PLANNERS[mission.planner]
         self._model = LEARNED[mission.planner](mission.model) if mission.planner in LEARNED else None
@@ -51,9 +58,21 @@ class Surveyor:
         self.camera = Camera.of(mission)
         self.motion = Motion(float(mission.flight.speed_mps))
         low_m, high_m = mission.flight.altitude_m
-        self._map: GaussianMap | PointMap
-        self._interest: Objective
-        if mission.sensor.kind == "point":
+        self._map: GaussianMap | PointMap | CoverMap
+        self._interest: Objective | CoverMap
+        self._place: Callable[[Pixels, Camera, Pose, Grid, float], Look | None]
+        if mission.sensor.model and not card:
+            sensor = ClassSensor(Segmenter.load(mission.sensor.model), self.camera)
+            card, self._place, self.provider = sensor.card, sensor.observe, sensor.provider
+        self.card, self.classes = card, card.classes if card else None
+        if card:
+            wanted = np.array(mission.interest.wanted(card.classes))
+            self._map = self._interest = CoverMap(
+                site.grid, site.inside, wanted, mission.interest.cover_share
+            )
+            self._picker = Picker(self.camera, low_m)  # it chooses as the recorder's does
+            self._band_m = (low_m, min(high_m, max(low_m, card.heights_m()[1])))
+        elif mission.sensor.kind == "point":
             self._map = PointMap(site.grid, site.inside, self.camera, low_m)
             self._interest, self._place = PointSpots(mission.interest, self._map), place_reading
             self._band_m = (low_m, low_m)  # from higher up it would see no more
@@ -74,11 +93,18 @@ class Surveyor:
         self._task = self.task(airspace)
         self._planner = self._make_planner(self._task)
 
-    def observe(self, image: Floats, aircraft: Pose, time_s: float) -> Observation | None:
+    def observe(self, image: Pixels, aircraft: Pose, time_s: float) -> Look | None:
         return self._place(image, self.camera, self.camera.pose(aircraft), self.site.grid, time_s)
 
-    def fuse(self, look: Observation) -> None:
-        self._map.fuse(look)
+    def fuse(self, look: Look) -> None:
+        if isinstance(look, ClassObservation):
+            self._class_map.fuse(look)
+            if kept := self._picker.offer(Shot(look.time_s, look.pose, look.cover)):
+                row, column, _, _ = cells_around(self.site.grid, self.camera, kept.pose)
+                self._class_map.scores.count_image(row, column, kept.image > 127)
+        else:
+            assert not isinstance(self._map, CoverMap)
+            self._map.fuse(look)
         low_m = self.mission.flight.altitude_m[0]
         mark_inspected(self.inspected_s, self.site.grid, self.camera, look.pose, low_m, look.time_s)
 
@@ -102,11 +128,34 @@ class Surveyor:
             np.isfinite(self.inspected_s),
             self.camera,
             self.mission.flight.altitude_m[0],
-            lambda: np.nan_to_num(self.estimate()[1] ** 2),
+            self._uncertainty,
         )
 
     def estimate(self) -> tuple[Floats, Floats]:
+        """The mean and its standard deviation, or the likeliest class and its probability."""
         return self._map.estimate()
+
+    def class_probabilities(self) -> Floats:
+        """[class, row, column]."""
+        return self._class_map.probabilities()
+
+    def cover(self) -> Floats:
+        """The share of each cell that the wanted classes cover; NaN where unseen."""
+        return self._class_map.cover()
+
+    def layers(self) -> dict[str, Floats]:
+        """The "uncertainty", "novelty", "hits" and "training" count of each cell."""
+        return self._class_map.scores.by_name()
+
+    @property
+    def _class_map(self) -> CoverMap:
+        assert isinstance(self._map, CoverMap), "only a segmentation sensor maps classes"
+        return self._map
+
+    def _uncertainty(self) -> Floats:
+        if self.classes:
+            return np.asarray(np.exp(entropy(self.class_probabilities())) * self.site.inside)
+        return np.nan_to_num(self.estimate()[1] ** 2)
 
     def threshold(self) -> float:
         return self._interest.threshold()
@@ -121,9 +170,13 @@ class Surveyor:
         field = shapely.box(0, 0, side_m, side_m)
         grid = Grid.covering(field.bounds, side_m / 30)
         site = Site(self.site.frame, field, field, shapely.Polygon(), grid, np.ones(grid.shape, bool), None)
-        rehearsal = Surveyor(self.mission, site, planner=self._make_planner)
+        rehearsal = Surveyor(self.mission, site, planner=self._make_planner, card=self.card)
         pose = Pose(side_m / 2, side_m / 2, low_m)
-        image = np.random.default_rng(0).random((self.camera.height_px, self.camera.width_px), np.float32)
+        rng, size = np.random.default_rng(0), (self.camera.height_px, self.camera.width_px)
+        image: Pixels = (
+            rng.integers(1, 256, (*size, 3), np.uint8) if self.card else rng.random(size, np.float32)
+        )
+        rehearsal._place = self._place
         look = rehearsal.observe(image, pose, 0.0)
         assert look is not None
         rehearsal.fuse(look)

@@ -23,7 +23,7 @@ from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
 from overfly.mission.site import Site
 from overfly.planners.base import Situation
-from overfly.sensing.camera import Pose
+from overfly.sensing.camera import Pixels, Pose
 
 BACKLOG = 8  # jobs waiting, beyond which frames are dropped
 CLOSE_S = 10.0
@@ -53,6 +53,10 @@ class Worker:
         self.frame_times, self.plan_times = Timings(), Timings()
         self.counts: Counter[str] = Counter(frames=0, frames_unusable=0)
         self.failures_in_a_row = 0  # of frames
+        self._newest: tuple[Pixels, Pose, float] | None = None
+        self._swapping = threading.Lock()
+        if surveyor.classes:
+            self.counts["frames_dropped"] = 0  # whoever calls `fuse` counts them
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         # A daemon, unlike an executor's threads, so that a planner that hangs cannot keep the program alive.
         self._thread = threading.Thread(target=self._run, name="worker", daemon=True) if threaded else None
@@ -90,22 +94,22 @@ class Worker:
 
         return self._submit(job)
 
-    def fuse(self, image: Floats, pose: Pose, time_s: float) -> bool:
-        """False if the frame was dropped, because the worker is behind."""
+    def fuse(self, image: Pixels, pose: Pose, time_s: float) -> bool:
+        """False if a frame was dropped, because the worker is behind.
 
-        def job() -> None:
-            self.failures_in_a_row += 1  # stands if this raises
-            started_s = time.perf_counter()
-            if observation := self._surveyor.observe(image, pose, time_s):
-                self._surveyor.fuse(observation)
-                self.frame_times.add(time.perf_counter() - started_s)
-                self._recorder.observation(observation, image)
-            self.counts["frames" if observation else "frames_unusable"] += 1
-            self.failures_in_a_row = 0
-
+        A network may be slower than the camera for a whole flight. So only its newest frame waits, and a plan
+        is never behind more than that one and the one in hand.
+        """
+        frame = image, pose, time_s
+        if self._surveyor.classes:
+            with self._swapping:
+                stale, self._newest = self._newest, frame
+            if not stale:
+                self._submit(self._fuse_newest)
+            return not stale
         if self._jobs.qsize() >= BACKLOG:
             return False
-        self._submit(job).add_done_callback(lambda done: self._note_failure(done, time_s))
+        self._submit(lambda: self._fuse(*frame))
         return True
 
     def close(self) -> None:
@@ -113,9 +117,26 @@ class Worker:
             self._jobs.put(None)
             self._thread.join(CLOSE_S)
 
-    def _note_failure(self, done: Future[None], time_s: float) -> None:
-        if done.exception() and self.failures_in_a_row == 1:
-            self._recorder.note(time_s, "fault", what="frame", error=repr(done.exception()))
+    def _fuse_newest(self) -> None:
+        with self._swapping:
+            frame, self._newest = self._newest, None
+        assert frame
+        self._fuse(*frame)
+
+    def _fuse(self, image: Pixels, pose: Pose, time_s: float) -> None:
+        started_s = time.perf_counter()
+        try:
+            if observation := self._surveyor.observe(image, pose, time_s):
+                self._surveyor.fuse(observation)
+                self.frame_times.add(time.perf_counter() - started_s)
+                self._recorder.observation(observation, image)
+        except Exception as error:
+            self.failures_in_a_row += 1
+            if self.failures_in_a_row == 1:
+                self._recorder.note(time_s, "fault", what="frame", error=repr(error))
+        else:
+            self.counts["frames" if observation else "frames_unusable"] += 1
+            self.failures_in_a_row = 0
 
     def _submit(self, job: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()

@@ -19,6 +19,7 @@ from overfly.mission.shapes import area_only
 from overfly.mission.spec import Mission
 
 USUAL_CELL_M = 2.0
+CLASS_CELL_M = 1.0  # the finest that an aircraft's error of position leaves any meaning
 USUAL_CELLS = 1_000_000
 MOST_CELLS = 4_000_000
 FARTHEST_M = 50_000.0
@@ -127,6 +128,8 @@ def choose_cell_m(mission: Mission, bounds: tuple[float, float, float, float]) -
     footprint_m = min(mission.sensor.footprint_m(low_m))
     limit, fix = f"the camera sees from {low_m:g} m", "raise the lowest altitude"
     wanted_m = min(USUAL_CELL_M, _two_digits(footprint_m / 4, math.floor))
+    if mission.sensor.kind == "segmentation":
+        wanted_m = min(CLASS_CELL_M, wanted_m)
     if mission.sensor.kind == "point":
         wanted_m = _two_digits(footprint_m / 5, math.floor)
         limit, fix = "the spacing of the readings", "raise sensor.spacing_m"

@@ -140,6 +140,16 @@ class Interest(_Section):
         """A cell is interesting if the classes cover at least this much of it."""
         return (self.cover_percent or USUAL_COVER_PERCENT) / 100
 
+    def wanted(self, classes: Sequence[str]) -> list[bool]:
+        """For each of a model's classes, whether it is one of ours, in whatever case that was typed."""
+        known, ours = [name.strip().casefold() for name in classes], self.classes or ()
+        for name in ours:
+            if name.casefold() not in known:
+                raise InputError(
+                    f"interest.classes: the model has no class {name!r}; {nearest_name(name, classes)}"
+                )
+        return [name in map(str.casefold, ours) for name in known]
+
 
 class Sensor(_Section):
     not_built = {"calibration": "give fov_deg and pixels"}

@@ -148,15 +148,6 @@ class SegmenterManifest(_Strict):
         kept = min(1.0, known[-1].metres_per_pixel / metres_per_pixel)
         return np.asarray(kept * matrix + (1 - kept) * matrix.mean(axis=0))
 
-    def indices(self, names: tuple[str, ...]) -> list[int]:
-        """Of classes as a user typed them."""
-        known = [name.strip().casefold() for name in self.classes]
-        for name in names:
-            if name.casefold() not in known:
-                fix = nearest_name(name, self.classes)
-                raise InputError(f"interest.classes: the model has no class {name!r}; {fix}")
-        return sorted({known.index(name.casefold()) for name in names})
-
 
 def model_file(named: Path) -> Path:
     return SHIPPED / f"{named}.onnx" if named == SHIPPED_SEGMENTER else named

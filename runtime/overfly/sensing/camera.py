@@ -7,12 +7,17 @@ of the image towards the aircraft's nose, so the image's width lies across the h
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from overfly.arrays import Floats
 from overfly.mission.spec import Mission
+
+# [row, column] float32 in the sensor's units, NaN where a pixel has no reading. For segmentation it is a
+# `Picture`, black where a pixel has none.
+Pixels = NDArray[Any]
 
 
 class Pose(NamedTuple):
@@ -89,7 +94,7 @@ class Camera:
 
 
 class Frame(NamedTuple):
-    image: Floats  # [row, column] float32 in the sensor's units; NaN where a pixel has no reading
+    image: Pixels
     arrived_s: float  # on the flight's clock; the exposure was `sensor.delay_s` earlier
 
 

@@ -25,13 +25,22 @@ NOT_LIVE = ("file:", "filesrc", "videotestsrc")  # in a URL or a GStreamer pipel
 def open_camera(sensor: Sensor, now: Callable[[], float]) -> "Capture":
     if sensor.kind == "point" or sensor.pixels is None:
         raise InputError(NO_REAL_POINTS)
-    return Capture(str(sensor.source), sensor.pixels, sensor.rate_hz, now)
+    return Capture(
+        str(sensor.source), sensor.pixels, sensor.rate_hz, now, colour=sensor.kind == "segmentation"
+    )
 
 
 class Capture:
     def __init__(
-        self, source: str, pixels: tuple[int, int], rate_hz: float, now: Callable[[], float]
+        self,
+        source: str,
+        pixels: tuple[int, int],
+        rate_hz: float,
+        now: Callable[[], float],
+        *,
+        colour: bool = False,
     ) -> None:
+        self._colour = colour
         self._source, self._pixels, self._rate_hz, self._now = source, pixels, rate_hz, now
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
         self._device = self._open()
@@ -43,6 +52,9 @@ class Capture:
                 if delivered
                 else f"no picture from the camera {source}: check the cable and sensor.source"
             )
+        if colour and (image.shape[2:] != (3,) or image.dtype != np.uint8):
+            self._device.release()
+            raise InputError(f"the camera {source} gives no 8-bit colour: choose another with sensor.source")
         self.recorded = bool(
             self._device.get(cv2.CAP_PROP_FRAME_COUNT) > 0
             or (not source.isdecimal() and Path(source).is_file())
@@ -60,6 +72,8 @@ class Capture:
         if frame is None or (slot := int(frame.arrived_s * self._rate_hz)) == self._last_slot:
             return None
         self._last_slot = slot
+        if self._colour:
+            return Frame(cv2.cvtColor(frame.image, cv2.COLOR_BGR2RGB), frame.arrived_s)
         grey = frame.image if frame.image.ndim == 2 else cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
         return Frame(grey.astype(np.float32), frame.arrived_s)
 

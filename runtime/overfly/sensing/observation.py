@@ -1,14 +1,18 @@
 """What one frame says about the ground: a small patch of the map's grid."""
 
 import struct
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from overfly.arrays import Floats
 from overfly.sensing.camera import Pose
 
 _HEAD = struct.Struct("<8d4i")
+_CLASS_MARK = b"class\x01\xff\xff"  # as a double it is NaN, so no scalar observation starts with it
+_CLASS_HEAD = struct.Struct("<8s9d5i")
 
 
 @dataclass(frozen=True)
@@ -33,3 +37,76 @@ class Observation:
         value = np.frombuffer(data, "<f4", cells, _HEAD.size).reshape(rows, columns).copy()
         cover = np.frombuffer(data, np.uint8, cells, _HEAD.size + 4 * cells).reshape(rows, columns).copy()
         return cls(time_s, Pose(*pose), row, column, value, cover, noise)
+
+
+@dataclass(frozen=True)
+class ClassObservation:
+    """It is rounded to bytes before the map sees it, so a recording is both small and exact."""
+
+    time_s: float
+    pose: Pose
+    row: int
+    column: int
+    levels: NDArray[np.uint8]  # [each class, then uncertainty and novelty; row, column]: roots of the means
+    cover: NDArray[np.uint8]  # as in `Observation`, and 0 where no pixel had data
+    score_ranges: tuple[float, float]  # the uncertainty and the novelty that level 255 stands for
+    confusion: NDArray[np.float16]  # [true, predicted], at this look's ground resolution
+
+    @classmethod
+    def of(
+        cls,
+        time_s: float,
+        pose: Pose,
+        row: int,
+        column: int,
+        means: Floats,
+        cover: NDArray[np.uint8],
+        confusion: Floats,
+    ) -> "ClassObservation":
+        """`means` has the layers of `levels`, and NaN where a cell has no data."""
+        cover, means = cover * np.isfinite(means[0]), np.fmax(means, 0)
+        uncertainty, novelty = np.maximum(means[-2:].max(axis=(1, 2)), 1e-9).tolist()
+        means[-2] /= uncertainty
+        means[-1] /= novelty
+        levels = (255 * np.sqrt(np.minimum(means, 1)) + 0.5).astype(np.uint8)
+        levels[0] |= ~levels[:-2].any(axis=0)
+        return cls(time_s, pose, row, column, levels, cover, (uncertainty, novelty), confusion.astype("<f2"))
+
+    @property
+    def shares(self) -> Floats:
+        """[class, row, column]: the mean of the probabilities of each cell's pixels."""
+        squares = np.square(self.levels[:-2], dtype=np.float32)
+        return np.asarray(squares / squares.sum(axis=0))
+
+    @property
+    def uncertainty(self) -> Floats:
+        return np.asarray(np.square(self.levels[-2] / np.float32(255)) * self.score_ranges[0])
+
+    @property
+    def novelty(self) -> Floats:
+        return np.asarray(np.square(self.levels[-1] / np.float32(255)) * self.score_ranges[1])
+
+    def to_bytes(self) -> bytes:
+        """A mark; time, pose, ranges (doubles); row, column, layers, rows, columns; the arrays, deflated."""
+        numbers = (self.time_s, *self.pose, *self.score_ranges, self.row, self.column, *self.levels.shape)
+        arrays = self.levels.tobytes() + self.cover.tobytes() + self.confusion.tobytes()
+        return _CLASS_HEAD.pack(_CLASS_MARK, *numbers) + zlib.compress(arrays, 1)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "ClassObservation":
+        _, time_s, *pose, uncertainty, novelty, row, column, layers, rows, columns = _CLASS_HEAD.unpack_from(
+            data
+        )
+        arrays, size = zlib.decompress(data[_CLASS_HEAD.size :]), (layers + 1) * rows * columns
+        rasters = np.frombuffer(arrays, np.uint8, size).reshape(layers + 1, rows, columns)
+        confusion = np.frombuffer(arrays, "<f2", offset=size).reshape(layers - 2, layers - 2)
+        return cls(
+            time_s, Pose(*pose), row, column, rasters[:-1], rasters[-1], (uncertainty, novelty), confusion
+        )
+
+
+Look = Observation | ClassObservation
+
+
+def read_look(data: bytes) -> Look:
+    return (ClassObservation if data.startswith(_CLASS_MARK) else Observation).from_bytes(data)

@@ -1,8 +1,10 @@
 """Lay a whole frame on the ground: every pixel lands in a cell, and each cell takes its pixels' mean."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from overfly.arrays import Floats, kernel
 from overfly.mission.grid import Grid
@@ -13,26 +15,43 @@ from overfly.sensing.observation import Observation
 MOST_SPLITS = 16
 
 
+class Patch(NamedTuple):
+    row: int
+    column: int
+    means: Floats  # [layer, row, column]; NaN where no pixel fell
+    cover: NDArray[np.uint8]
+
+
 def project(image: Floats, camera: Camera, pose: Pose, grid: Grid, time_s: float) -> Observation | None:
     """None if no pixel with a reading falls on the grid."""
+    image = np.ascontiguousarray(image, np.float32)
+    if (patch := project_layers(image[None], camera, pose, grid)) is None:
+        return None
+    return Observation(
+        time_s, pose, patch.row, patch.column, patch.means[0], patch.cover, _pixel_noise(image)
+    )
+
+
+def project_layers(layers: Floats, camera: Camera, pose: Pose, grid: Grid) -> Patch | None:
+    """float32 [layer, row, column] span the frame, at any resolution. NaN in the first marks no reading."""
     if not (all(map(math.isfinite, pose)) and pose.height_m > 0):
         return None
     patch = row, column, rows, columns = cells_around(grid, camera, pose)
     if rows == 0 or columns == 0:
         return None
-    image = np.ascontiguousarray(image, np.float32)
     cell = grid.cell_m
     to_patch = np.array(
         [[1, 0, -grid.west_m - column * cell], [0, 1, -grid.south_m - row * cell], [0, 0, cell]]
     )
+    wide, tall = camera.width_px / layers.shape[2], camera.height_px / layers.shape[1]
+    to_frame = np.array([[wide, 0, (wide - 1) / 2], [0, tall, (tall - 1) / 2], [0, 0, 1]])
     # Pixels as large as cells would skip some, so they are split until two fit across a cell.
-    splits = min(math.ceil(2 * pose.height_m / camera.focal_px / cell), MOST_SPLITS)
-    value = _cell_means(image, to_patch @ camera.to_ground(pose), rows, columns, splits)
-    if np.isnan(value).all():
+    splits = min(math.ceil(2 * max(wide, tall) * pose.height_m / camera.focal_px / cell), MOST_SPLITS)
+    means = _cell_means(layers, to_patch @ camera.to_ground(pose) @ to_frame, rows, columns, splits)
+    if np.isnan(means[0]).all():
         return None
     share = np.clip(0.5 + edge_distances(grid, camera, pose, patch) / cell, 0, 1)
-    cover = (255.5 * share[0] * share[1]).astype(np.uint8)
-    return Observation(time_s, pose, row, column, value, cover, _pixel_noise(image))
+    return Patch(row, column, means, (255.5 * share[0] * share[1]).astype(np.uint8))
 
 
 def place_reading(image: Floats, camera: Camera, pose: Pose, grid: Grid, time_s: float) -> Observation | None:
@@ -49,10 +68,10 @@ def place_reading(image: Floats, camera: Camera, pose: Pose, grid: Grid, time_s:
 
 
 @kernel
-def _cell_means(image: Floats, to_patch: Floats, rows: int, columns: int, splits: int) -> Floats:
-    height, width = image.shape
+def _cell_means(layers: Floats, to_patch: Floats, rows: int, columns: int, splits: int) -> Floats:
+    depth, height, width = layers.shape
     outside = rows * columns
-    sums, counts = np.zeros(outside + 1), np.zeros(outside + 1, np.int32)
+    sums, counts = np.zeros((depth, outside + 1)), np.zeros(outside + 1, np.int32)
     cells = np.empty(width, np.int32)
     step_x, step_y, step_w = (
         np.float32(to_patch[0, 0]),
@@ -61,7 +80,7 @@ def _cell_means(image: Floats, to_patch: Floats, rows: int, columns: int, splits
     )
     for line in range(height * splits):
         v = (line + 0.5) / splits - 0.5
-        pixels = image[line // splits]
+        pixels = layers[0, line // splits]
         for part in range(splits):
             u = (part + 0.5) / splits - 0.5
             x0 = np.float32(to_patch[0, 0] * u + to_patch[0, 1] * v + to_patch[0, 2])
@@ -74,16 +93,19 @@ def _cell_means(image: Floats, to_patch: Floats, rows: int, columns: int, splits
                 cell = np.int32(np.int32(y) * np.int32(columns) + np.int32(x))
                 cells[i] = cell if lands & (abs(pixels[i]) < np.float32(np.inf)) else np.int32(outside)
             # Neighbouring pixels mostly share a cell, so each run of them is summed before it is stored.
-            current, start, total = cells[0], 0, 0.0
-            for i in range(width):
-                if cells[i] != current:
-                    sums[current] += total
-                    counts[current] += i - start
-                    current, start, total = cells[i], i, 0.0
-                total += pixels[i]
-            sums[current] += total
-            counts[current] += width - start
-    return (sums[:outside] / counts[:outside]).astype(np.float32).reshape(rows, columns)
+            for layer in range(depth):
+                values, into = layers[layer, line // splits], sums[layer]
+                current, start, total = cells[0], 0, 0.0
+                for i in range(width):
+                    if cells[i] != current:
+                        into[current] += total
+                        counts[current] += i - start
+                        current, start, total = cells[i], i, 0.0
+                    total += values[i]
+                into[current] += total
+                counts[current] += width - start
+    means = sums[:, :outside] / (counts[:outside] // depth)
+    return means.astype(np.float32).reshape(depth, rows, columns)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """From a colour image to classes, uncertainty and novelty, in one pass of a network."""
 
-import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,10 +35,10 @@ class Segmenter:
         """[true, predicted], for pixels as the network sees them. Rows sum to 1."""
         return self.manifest.confusion_at(metres_per_pixel)
 
-    def shrinkage(self, width_px: int, height_px: int) -> float:
-        """How many times coarser than such a frame the network sees it. It refuses a size that fails."""
+    def input_size(self, width_px: int, height_px: int) -> tuple[int, int]:
+        """The width and height at which the network sees such a frame. It refuses a size that fails."""
         self._graph.tried(np.full((height_px, width_px, 3), 128, np.uint8))
-        return math.sqrt(width_px * height_px / math.prod(self._graph.size_for(width_px, height_px)))
+        return self._graph.size_for(width_px, height_px)
 
     def __call__(self, rgb: Picture, most_pixels: float = MOST_PIXELS) -> Segmentation:
         """An image of more than `most_pixels` is scaled down first."""

@@ -1,9 +1,11 @@
 """The commands that come before a flight: `init` and `check`."""
 
+import itertools
 import json
 import os
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from overfly.mission.boundary import read_outlines
 from overfly.mission.site import build_site
 from overfly.mission.spec import NO_REAL_POINTS, Mission, load_mission, parse_mission
 from overfly_tools.plugin import find_planner
+
+if TYPE_CHECKING:
+    from overfly.sensing.class_sensor import ModelCard
 
 
 def read_mission(path: Path, planner: str | None = None, budget_s: float | None = None) -> Mission:
@@ -52,10 +57,9 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
     if world is None:
         site = build_site(mission)
     else:
-        from overfly_hil.raster import load_world
-        from overfly_hil.world import site_for
+        from overfly_hil.worlds import load_world, site_on
 
-        site = site_for(mission, load_world(world))
+        site = site_on(mission, load_world(world))
 
     from overfly.flight.budget import check_budget
     from overfly.flight.sortie import likely_home_xy
@@ -85,6 +89,8 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
         print(f"from {height_m:g} m: {view}")
     print(f"lawnmower: {duration(mow_s)} at {task.low_m:g} m")
     print(f"budget: {duration(mission.flight.budget_s)}")
+    if surveyor.card:
+        print(*_model_lines(surveyor.card, mission), sep="\n")
     if surveyor.provider:
         print(provider_line(surveyor.provider))
     if task.camera.is_point:
@@ -95,6 +101,28 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
         from overfly_tools.cli.aircraft import check_aircraft
 
         check_aircraft(surveyor, url, has_world=world is not None)
+
+
+def _model_lines(card: "ModelCard", mission: Mission) -> list[str]:
+    wanted = itertools.compress(card.classes, mission.interest.wanted(card.classes))
+    share = f"{mission.interest.cover_share:.0%}"
+    lines = [f"classes: {', '.join(card.classes)}; looking for {share} or more of {' and '.join(wanted)}"]
+    if card.finest_m is None or card.coarsest_m is None:
+        return [*lines, "model: its manifest has no confusion matrix, so it is trusted alike from any height"]
+    (low_m, high_m), (least_m, most_m) = mission.flight.altitude_m, card.heights_m()
+    lines.append(
+        f"model: measured at {100 * card.finest_m:.1f} to {100 * card.coarsest_m:.1f} cm a pixel, "
+        f"which this camera gives from {least_m:.0f} to {most_m:.0f} m"
+    )
+    if low_m > most_m:
+        lines.append(f"warning: {low_m:g} m is higher than the model knows; fly lower, or train it for that")
+    elif high_m > most_m:
+        lines.append(
+            f"warning: {high_m:g} m is higher than the model knows, so it scouts from {most_m:.0f} m"
+        )
+    if low_m < 0.9 * least_m:
+        lines.append(f"warning: {low_m:g} m is lower than the model knows; fly higher, or train it for that")
+    return lines
 
 
 def unset_for_real_flight(mission: Mission) -> str:
