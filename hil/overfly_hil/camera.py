@@ -5,15 +5,18 @@ to the few pixels under the camera at the right level of a pyramid, which is che
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import cv2
 import numpy as np
 
 from overfly.arrays import Floats
 from overfly.mission.spec import Mission
-from overfly.sensing.camera import Camera, Frame, Pose
+from overfly.sensing.camera import Camera, Frame, Pixels, Pose
+from overfly_hil.scene_world import SceneWorld
 from overfly_hil.world import World
 
 BORDER_PX = 64
@@ -21,11 +24,15 @@ NOISE_STARTS = 2**18  # each frame's noise is a slice of one bank, from a random
 LOWEST_M = 0.1  # a lens on the ground has no projection
 SPOT_PX, NARROW_DEG = 15, 2.0  # a point sensor's spot, and its width unless one is given
 BILINEAR_PX2 = 1 / 6  # the variance of the blur that interpolation adds
+NO_NOISE = 128  # in a bank of bytes
+SAMPLE_STEP = 8  # pixels between those that a picture's statistics are taken from
+
+Seen = TypeVar("Seen")
 
 
 @dataclass(frozen=True)
 class Imperfections:
-    """Standard deviations. `noise` and `bias` are shares of the world's own."""
+    """Standard deviations. `noise` and `bias` are shares of the world's own; in colour, `bias` scales it."""
 
     blur_deg: float = 0.4
     noise: float = 0.05
@@ -40,10 +47,20 @@ USUAL = Imperfections()
 PERFECT = Imperfections(blur_deg=0, noise=0, bias=0, position_m=0, angle_deg=0)
 
 
-class SimulatedCamera:
+class Renderer(ABC, Generic[Seen]):
+    """What every simulated camera shares: its timing, its pose error and its lens."""
+
+    _pyramid: list[Pixels]
+    _first_centre_m: Floats  # (x, y) of the pixel [0, 0]
+    _step_m: Floats  # (x, y) from one column, and one row, to the next
+    _noise: Pixels
+    _border = cv2.BORDER_CONSTANT
+    _background: Any
+    _sky: float
+
     def __init__(
         self,
-        world: World,
+        world: Seen,
         camera: Camera,
         pose_at: Callable[[float], Pose | None],
         *,
@@ -56,22 +73,28 @@ class SimulatedCamera:
         self._camera, self._pose_at, self._rate_hz, self._flaws = camera, pose_at, rate_hz, imperfections
         self._rng = np.random.default_rng(seed)
         self._last_index: int | None = None
-
-        self._background, self._spread = _median_and_spread(world)
-        self._pixel_m = world.pixels.cell_m
-        self._first_centre_m = (
-            np.array([world.pixels.west_m, world.pixels.south_m]) + (0.5 - BORDER_PX) * self._pixel_m
-        )
-        self._pyramid = [_filled(world, self._background)]
-        while min(self._pyramid[-1].shape) > 8:
-            self._pyramid.append(cv2.pyrDown(self._pyramid[-1]))
-
-        self._noise = self._rng.standard_normal(
-            camera.width_px * camera.height_px + NOISE_STARTS, dtype=np.float32
-        )
-        self._noise *= imperfections.noise * self._spread
+        self._prepare(world)
         self._error_size = np.repeat([imperfections.position_m, math.radians(imperfections.angle_deg)], 3)
         self._error = self._error_size * self._rng.standard_normal(6)
+
+    @abstractmethod
+    def _prepare(self, world: Seen) -> None:
+        """Lay the ground, and draw the bank of noise."""
+
+    @abstractmethod
+    def _spoil(self, image: Pixels, noise: Pixels, bias: float) -> Pixels:
+        """`bias` is this frame's draw from the standard normal."""
+
+    def _lay(self, ground: Pixels, first_centre_m: Floats, step_m: Floats) -> None:
+        self._pyramid, self._first_centre_m, self._step_m = [ground], first_centre_m, step_m
+        while min(self._pyramid[-1].shape[:2]) > 8:
+            self._pyramid.append(cv2.pyrDown(self._pyramid[-1]))
+
+    def _draw_noise(self, channels: int, spread: float) -> Floats:
+        values = self._camera.width_px * self._camera.height_px * channels + NOISE_STARTS
+        noise = self._rng.standard_normal(values, dtype=np.float32)
+        noise *= self._flaws.noise * spread
+        return noise
 
     def read(self, now_s: float) -> Frame | None:
         index = math.floor(now_s * self._rate_hz + 1e-6)
@@ -92,19 +115,18 @@ class SimulatedCamera:
         self.exposures.append((exposed_s, pose))
         image = self.render(pose)
         start = self._rng.integers(NOISE_STARTS)
-        image += self._noise[start : start + image.size].reshape(image.shape)
-        image += np.float32(self._flaws.bias * self._spread * self._rng.standard_normal())
-        return Frame(image, arrived_s)
+        noise = self._noise[start : start + image.size].reshape(image.shape)
+        return Frame(self._spoil(image, noise, self._rng.standard_normal()), arrived_s)
 
     def close(self) -> None:
         pass
 
-    def render(self, pose: Pose) -> Floats:
+    def render(self, pose: Pose) -> Pixels:
         """What a camera at exactly this pose sees: blurred, but free of noise."""
         pose = pose._replace(height_m=max(pose.height_m, LOWEST_M))
         width, height = self._camera.width_px, self._camera.height_px
-        level, blur_px2 = self._level(pose.height_m * math.radians(self._flaws.blur_deg) / self._pixel_m)
-        ground, pixel_m = self._pyramid[level], self._pixel_m * 2**level
+        level, blur_px2 = self._level(pose.height_m * math.radians(self._flaws.blur_deg) / self._step_m[0])
+        ground, pixel_m = self._pyramid[level], self._step_m[:, None] * 2**level
 
         to_level = self._camera.to_ground(pose)
         to_level[:2] = (to_level[:2] - self._first_centre_m[:, None] * to_level[2]) / pixel_m
@@ -117,18 +139,23 @@ class SimulatedCamera:
             ground = ground[bottom:top, left:right]
             to_level[:2] -= np.array([[left], [bottom]]) * to_level[2]
         if ground.size == 0:
-            return np.full((height, width), self._background, np.float32)
+            return np.full((height, width, *ground.shape[2:]), self._background, ground.dtype)
         if blur_px2 > 0:
             third = np.array([blur_px2 / 6, 1 - blur_px2 / 3, blur_px2 / 6])
             taps = np.convolve(np.convolve(third, third), third)
             ground = cv2.sepFilter2D(ground, -1, taps, taps)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         image = cv2.warpPerspective(
-            ground, to_level, (width, height), flags=flags, borderValue=self._background
+            ground,
+            to_level,
+            (width, height),
+            flags=flags,
+            borderMode=self._border,
+            borderValue=self._background,
         )
         if sees_sky:
             row, column = np.ogrid[:height, :width]
-            image[to_level[2, 0] * column + to_level[2, 1] * row + to_level[2, 2] < 1e-3] = np.nan
+            image[to_level[2, 0] * column + to_level[2, 1] * row + to_level[2, 2] < 1e-3] = self._sky
         return image
 
     def _level(self, blur_px: float) -> tuple[int, float]:
@@ -138,6 +165,47 @@ class SimulatedCamera:
             if left_px2 >= 0:
                 return level, min(left_px2, 1.5)
         return 0, 0.0
+
+
+class SimulatedCamera(Renderer[World]):
+    """One value a pixel, in the world's units."""
+
+    _sky = math.nan
+
+    def _prepare(self, world: World) -> None:
+        self._background, self._spread = _median_and_spread(world)
+        grid = world.pixels
+        first_centre_m = np.array([grid.west_m, grid.south_m]) + (0.5 - BORDER_PX) * grid.cell_m
+        self._lay(_filled(world, self._background), first_centre_m, np.full(2, grid.cell_m))
+        self._noise = self._draw_noise(1, self._spread)
+
+    def _spoil(self, image: Pixels, noise: Pixels, bias: float) -> Pixels:
+        image += noise
+        image += np.float32(self._flaws.bias * self._spread * bias)
+        return image
+
+
+class ColourCamera(Renderer[SceneWorld]):
+    """RGB in bytes. Its bias is a change of exposure.
+
+    Past its edges the picture is mirrored: a network has never seen blank ground, and may call it anything.
+    """
+
+    _border, _sky = cv2.BORDER_REFLECT, 255
+
+    def _prepare(self, world: SceneWorld) -> None:
+        grid = world.pixels
+        first_centre_m = np.array([grid.west_m, grid.south_m]) + grid.cell_m * np.array(
+            [0.5, grid.rows - 0.5]
+        )
+        self._lay(np.ascontiguousarray(world.scene.image), first_centre_m, grid.cell_m * np.array([1, -1]))
+        sample = world.scene.image[::SAMPLE_STEP, ::SAMPLE_STEP]
+        self._background = cv2.mean(sample)[:3]
+        noise = self._draw_noise(3, float(sample.std(axis=(0, 1)).mean()))
+        self._noise = (noise + NO_NOISE).round().clip(0, 255).astype(np.uint8)
+
+    def _spoil(self, image: Pixels, noise: Pixels, bias: float) -> Pixels:
+        return cv2.addWeighted(image, 1 + self._flaws.bias * bias, noise, 1, -NO_NOISE)
 
 
 class SimulatedProbe(SimulatedCamera):
@@ -150,11 +218,11 @@ class SimulatedProbe(SimulatedCamera):
         return np.full((1, 1), image[spot].mean(), np.float32)
 
 
-def sensor_for(mission: Mission) -> tuple[type[SimulatedCamera], Camera]:
+def sensor_for(mission: Mission) -> tuple[type[Renderer[Any]], Camera]:
     """What simulates the mission's sensor, and the camera that it renders with."""
     if mission.sensor.kind == "point":
         return SimulatedProbe, Camera(SPOT_PX, SPOT_PX, mission.sensor.fov_deg or NARROW_DEG)
-    return SimulatedCamera, Camera.of(mission)
+    return ColourCamera if mission.sensor.kind == "segmentation" else SimulatedCamera, Camera.of(mission)
 
 
 def _median_and_spread(world: World) -> tuple[float, float]:

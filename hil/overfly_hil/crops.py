@@ -12,14 +12,14 @@ import math
 import cv2
 import numpy as np
 
-from overfly.arrays import Floats, kernel
-from overfly_hil.scene import Bytes, Scene
+from overfly.arrays import Floats, Ints, Picture, kernel
+from overfly_hil.scene import Scene
 
 CLASSES = ("soil", "crop", "weed")
 CROP, WEED = 1, 2
 PIXEL_M = 0.05
 DRAWINGS = 48
-DRAWING_M = 0.75
+DRAWING_M = 1.0
 SMOOTH_M = 0.5  # the step of the rasters that vary slowly: soil, light, vigour and infestation
 GRAIN_PX = 509
 STRAYS_PER_M2 = 0.03
@@ -59,7 +59,7 @@ def generate_crops(
     at_m = _sown(rng, size_m)
     thrives = vigour[tuple((at_m / SMOOTH_M).astype(int).T)]
     stands = (thrives > -2) & (rng.random(len(at_m)) > 0.05)
-    crop = _drawings(rng, metres_per_pixel, np.array([0.55, 1.1]) * rng.uniform(0.19, 0.25), ragged=False)
+    crop = _drawings(rng, metres_per_pixel, np.array([0.55, 1.1]) * rng.uniform(0.26, 0.44), ragged=False)
     plant(CROP, at_m[stands], 0.55 + 0.15 * thrives[stands], crop, rng.normal([58, 118, 68], 5))
 
     density = STRAYS_PER_M2 + PATCH_WEEDS_PER_M2 * _infestation(rng, smooth, patch_share, patches)
@@ -76,7 +76,7 @@ def _noise(rng: np.random.Generator, shape: tuple[int, int], scale_px: float) ->
     return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
-def _soil(rng: np.random.Generator, light: Floats, rows: int, columns: int) -> Bytes:
+def _soil(rng: np.random.Generator, light: Floats, rows: int, columns: int) -> Picture:
     smooth = light.shape[:2]
     loam, clay = np.array([112, 88, 66]), np.array([156, 130, 102])
     dryness = rng.uniform(0.15, 0.85) + sum(
@@ -144,11 +144,11 @@ def _drawings(rng: np.random.Generator, pixel_m: float, radii_m: Floats, *, ragg
 
 @kernel
 def _stamp(
-    image: Bytes,
-    labels: Bytes,
+    image: Picture,
+    labels: Picture,
     kind: int,
-    corners: Floats,
-    which: Floats,
+    corners: Ints,
+    which: Ints,
     tints: Floats,
     drawings: Floats,
     shadow_down: int,

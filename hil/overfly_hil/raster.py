@@ -20,9 +20,8 @@ from overfly.arrays import Floats
 from overfly.errors import InputError
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.grid import Grid
-from overfly_hil.world import DEFAULT_PLACE, World
+from overfly_hil.world import DEFAULT_PIXEL_M, DEFAULT_PLACE, World
 
-DEFAULT_PIXEL_M = 0.15
 MOST_PIXELS = 4_000_000
 OVERSAMPLE_TO_PIXELS = 2_000_000
 LATTICE = 33  # the projection is exact on a lattice of this many points a side, and linear between them
@@ -30,7 +29,7 @@ LATTICE = 33  # the projection is exact on a lattice of this many points a side,
 Mapping = Callable[[Any, Any], tuple[Any, Any]]
 
 
-def load_world(path: str | Path) -> World:
+def load_raster(path: str | Path) -> World:
     """Band 1, in the units that its scale and offset give."""
     path = Path(path)
     values, transform, crs = _read(path)
@@ -69,7 +68,7 @@ def _spread(count: int) -> Floats:
 
 def _read(path: Path) -> tuple[Floats, Any, CRS | None]:
     if path.is_dir():
-        raise InputError(f"{path} is a folder, and world folders are not supported yet; give a GeoTIFF")
+        raise InputError(f"{path} is a folder, and this needs a raster of values; give a GeoTIFF")
     if not path.exists():
         raise InputError(f"cannot read the raster {path}: no such file; check the path")
     try:

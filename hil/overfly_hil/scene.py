@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -16,12 +17,11 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from overfly.arrays import Picture
 from overfly.errors import InputError
-
-Bytes = NDArray[np.uint8]
+from overfly_hil.world import DEFAULT_PIXEL_M
 
 UNLABELLED = 255
-DEFAULT_PIXEL_M = 0.15
 MOST_PIXELS = 64_000_000
 MOST_YAML_BYTES = 100_000
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
@@ -32,8 +32,8 @@ BAND_ROWS = 256
 class Scene:
     name: str
     classes: tuple[str, ...]
-    image: Bytes  # [row, column, 3] RGB; row 0 is north
-    labels: Bytes  # [row, column]: an index into `classes`, or UNLABELLED
+    image: Picture  # [row, column, 3] RGB; row 0 is north
+    labels: Picture  # [row, column]: an index into `classes`, or UNLABELLED
     metres_per_pixel: float
 
     def part(self, rows: slice = slice(None), columns: slice = slice(None)) -> "Scene":
@@ -64,7 +64,7 @@ def load_scene(folder: str | Path) -> Scene:
     return Scene(name, described.classes, image, labels, described.metres_per_pixel or DEFAULT_PIXEL_M)
 
 
-def read_picture(path: Path) -> Bytes:
+def read_picture(path: Path) -> Picture:
     """[row, column, 3] RGB, turned as a viewer shows it."""
     with _opened(path) as picture:
         if picture.mode.startswith(("I", "F")):
@@ -73,7 +73,7 @@ def read_picture(path: Path) -> Bytes:
         upright = (ImageOps.exif_transpose(picture) if turned else None) or picture
         image = np.empty((upright.height, upright.width, 3), np.uint8)
         for rows, band in _bands(upright):
-            image[rows] = band.convert("RGB")
+            image[rows] = np.asarray(band.convert("RGB"))
     return image
 
 
@@ -83,7 +83,7 @@ def read_mask(
     shape: tuple[int, ...],
     classes: tuple[str, ...],
     unlabelled: int | None = UNLABELLED,
-) -> Bytes:
+) -> Picture:
     """[row, column]: the classes of `picture`, which has this shape, from a grey, palette or 16-bit file."""
     with _opened(path) as mask:
         if (mask.height, mask.width) != shape[:2]:
@@ -105,7 +105,7 @@ def read_mask(
     return labels
 
 
-def _numbers(path: Path, band: Image.Image) -> NDArray[np.generic]:
+def _numbers(path: Path, band: Image.Image) -> NDArray[Any]:
     if band.mode in ("RGB", "RGBA", "CMYK"):
         colours = np.asarray(band.convert("RGB"))
         if (colours[..., 1:] != colours[..., :1]).any():
@@ -165,6 +165,6 @@ def _describe(path: Path) -> _Description:
         raise InputError(f"{path}: {problem}; {example}") from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise InputError(f"{path} is not YAML in UTF-8; {example}") from None
-    if len(set(described.classes) - {""}) < len(described.classes):
+    if len({name.casefold() for name in described.classes} - {""}) < len(described.classes):
         raise InputError(f"{path}: a class is blank or named twice; give each class a name of its own")
     return described

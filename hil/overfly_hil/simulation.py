@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from overfly.arrays import Mask
 from overfly.flight.outcome import Progress
 from overfly.flight.outputs import write_outputs
 from overfly.flight.recording import Recording
@@ -19,18 +20,22 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.spec import Mission
 from overfly.planners.base import Planner, Survey
 from overfly.sensing.camera import Pose
+from overfly.sensing.observation import ClassObservation
 from overfly_hil import rigs, score
 from overfly_hil.camera import USUAL, Imperfections, sensor_for
+from overfly_hil.class_score import class_scores, commonest_class
 from overfly_hil.exposures import Exposures, exposures_of
 from overfly_hil.reference import mow, true_pose
-from overfly_hil.world import World, site_for
+from overfly_hil.scene_world import SceneWorld
+from overfly_hil.world import World
+from overfly_hil.worlds import AnyWorld, site_on
 
 TAKEOFF_LAG_S = 0.5  # telemetry reports a take-off up to this late, which would flatter the survey
 
 
 def simulate(
     mission: Mission,
-    world: World,
+    world: AnyWorld,
     out: Path | str,
     *,
     seed: int = 0,
@@ -41,7 +46,7 @@ def simulate(
     audience: Audience = NOBODY,
 ) -> dict[str, Any]:
     """Fly, write the flight folder `out`, and give its summary. Bad input writes nothing."""
-    sortie = Sortie(mission, site_for(mission, world), out, seed=seed, planner=planner, resume=resume)
+    sortie = Sortie(mission, site_on(mission, world), out, seed=seed, planner=planner, resume=resume)
     earlier = exposures_of(sortie.earlier)
     liftoff_s: float | None = None
 
@@ -85,14 +90,16 @@ def simulate(
     return write_outputs(out, sortie.surveyor, outcome, {"simulation": scores})
 
 
-def score_flight(sortie: Sortie, world: World, exposures: Exposures) -> dict[str, Any]:
+def score_flight(sortie: Sortie, world: AnyWorld, exposures: Exposures) -> dict[str, Any]:
     """The "simulation" part of the summary, for this flight and those that it resumes."""
     mission, site, surveyor = sortie.mission, sortie.site, sortie.surveyor
     homes = (record.fields["home_xy"] for record in Recording(sortie.folder).records("airspace"))
     x_m, y_m = next(homes, likely_home_xy(site))
     airspace = Airspace(site, (x_m, y_m))
-    task, truth = surveyor.task(airspace), world.cell_means(site.grid)
-    interesting = score.truly_interesting(truth, site.inside, mission.interest)
+    task = surveyor.task(airspace)
+    interesting, of_map = (
+        _of_values(sortie, world) if isinstance(world, World) else _of_classes(sortie, world)
+    )
     first_s = score.first_inspected_s(exposures.looks, site.grid, task.camera, task.low_m)
     ours = score.Inspection.of(first_s, interesting)
 
@@ -102,8 +109,6 @@ def score_flight(sortie: Sortie, world: World, exposures: Exposures) -> dict[str
     mower_s = float(np.mean(sides_s)) if sides_s else None
     mowed_s = max((mower.last_s for mower in mowers), default=0.0)
 
-    mean, std = surveyor.estimate()
-    within_2_sigma, rmse = score.calibration(mean, std, truth)
     return {
         "world": world.name,
         "interesting_m2": round(np.count_nonzero(interesting) * site.grid.cell_m**2, 2),
@@ -111,9 +116,7 @@ def score_flight(sortie: Sortie, world: World, exposures: Exposures) -> dict[str
         "t90_s": ours.t90_s,
         "inspected_share": float(ours.share(exposures.flown_s)),
         "curve": score.curve([ours], exposures.flown_s),
-        "within_2_sigma": within_2_sigma,
-        "rmse": rmse,
-        "map_shift_m": score.registration_m(mean, np.isfinite(surveyor.seen_from_m), site, world),
+        **of_map,
         "cell_m": site.grid.cell_m,
         "lawnmower": {
             "t90_s": mower_s,
@@ -122,4 +125,31 @@ def score_flight(sortie: Sortie, world: World, exposures: Exposures) -> dict[str
             "curve": score.curve(mowers, mowed_s) if mowers else [],
         },
         "speedup": mower_s / ours.t90_s if mower_s and ours.t90_s else None,
+    }
+
+
+def _of_values(sortie: Sortie, world: World) -> tuple[Mask, dict[str, Any]]:
+    """The truly interesting cells, and the map's scores."""
+    site, surveyor = sortie.site, sortie.surveyor
+    truth, (mean, std) = world.cell_means(site.grid), surveyor.estimate()
+    within_2_sigma, rmse = score.calibration(mean, std, truth)
+    return score.truly_interesting(truth, site.inside, sortie.mission.interest), {
+        "within_2_sigma": within_2_sigma,
+        "rmse": rmse,
+        "map_shift_m": score.registration_m(mean, np.isfinite(surveyor.seen_from_m), site, world),
+    }
+
+
+def _of_classes(sortie: Sortie, world: SceneWorld) -> tuple[Mask, dict[str, Any]]:
+    site, surveyor, interest = sortie.site, sortie.surveyor, sortie.mission.interest
+    assert surveyor.classes
+    shares, indices = world.class_shares(site.grid), world.indices(surveyor.classes)
+    cover = shares[indices][interest.wanted(surveyor.classes)].sum(axis=0)
+    records = Recording(sortie.folder).records("observation")
+    looks = (ClassObservation.from_bytes(record.data) for record in records)
+    mapped, truth = surveyor.estimate()[0], commonest_class(shares, indices)
+    return site.inside & (cover >= interest.cover_share), {
+        "within_2_sigma": None,
+        "rmse": score.calibration(surveyor.cover(), np.zeros_like(cover), cover)[1],
+        **class_scores(mapped, looks, truth, site.inside, surveyor.classes, site.grid.cell_m),
     }

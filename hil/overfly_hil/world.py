@@ -17,6 +17,7 @@ from overfly.mission.site import Site, make_site, read_boundary, site_within
 from overfly.mission.spec import Mission
 
 DEFAULT_PLACE = LocalFrame(47.397742, 8.545594)  # where PX4's simulator starts
+DEFAULT_PIXEL_M = 0.15  # of a world with no scale
 BAND_ROWS = 16  # of cells averaged at a time, which bounds the memory that it takes
 
 
@@ -50,9 +51,7 @@ class World:
 
     def cell_means(self, grid: Grid) -> Floats:
         """[grid] float32: the mean over the part of each cell that has data; NaN where none has."""
-        own = self.pixels
-        down = _overlaps(grid.south_m - own.south_m, grid.cell_m, grid.rows, own.cell_m, own.rows)
-        across = _overlaps(grid.west_m - own.west_m, grid.cell_m, grid.columns, own.cell_m, own.columns)
+        down, across = overlaps(grid, self.pixels)
         means = np.empty(grid.shape, np.float32)
         for first in range(0, grid.rows, BAND_ROWS):
             band = slice(first, first + BAND_ROWS)
@@ -62,6 +61,14 @@ class World:
             total = shares @ np.nan_to_num(values) @ across.T
             means[band] = total / np.where(weight > 1e-6 * grid.cell_m**2, weight, np.nan)
         return means
+
+
+def overlaps(cells: Grid, pixels: Grid) -> tuple[Floats, Floats]:
+    """[cell, pixel] for rows, and for columns."""
+    return (
+        _overlaps(cells.south_m - pixels.south_m, cells.cell_m, cells.rows, pixels.cell_m, pixels.rows),
+        _overlaps(cells.west_m - pixels.west_m, cells.cell_m, cells.columns, pixels.cell_m, pixels.columns),
+    )
 
 
 def _overlaps(start_m: float, cell_m: float, cells: int, pixel_m: float, pixels: int) -> Floats:

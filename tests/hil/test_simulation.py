@@ -7,9 +7,9 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.grid import Grid
 from overfly_hil import reference
 from overfly_hil.generate import generate_world
-from overfly_hil.raster import load_world
 from overfly_hil.simulation import simulate
 from overfly_hil.world import DEFAULT_PLACE, World, site_for
+from overfly_hil.worlds import load_world
 from support.mission import mission, site_of
 
 

@@ -10,8 +10,8 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.grid import Grid
 from overfly_hil.generate import STYLES, generate_world
-from overfly_hil.raster import load_world
 from overfly_hil.world import DEFAULT_PLACE, World, site_for
+from overfly_hil.worlds import load_world
 from support.mission import corners, mission, square, write_raster
 
 

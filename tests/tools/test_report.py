@@ -1,16 +1,23 @@
 import io
+import json
 import math
 import shutil
 import sys
 
 import numpy as np
 import pytest
+import rasterio
 from PIL import Image
 
 from overfly.errors import InputError, OverflyError
 from overfly.sensing.camera import Pose
+from overfly_hil.simulation import simulate
+from overfly_hil.worlds import load_world
+from overfly_tools.replay import replay
 from overfly_tools.report import build_report, words
-from support.record import ground, survey, write_flight
+from support.record import contents, ground, read_json, survey, write_flight
+from support.scenes import class_mission, patchwork, write_world
+from support.segmenters import own_model
 
 HOSTILE = "</script><img src=x onerror=alert(1)>{{7*7}}\"'&" + "W" * 90
 SIMULATION = {
@@ -173,3 +180,66 @@ def test_the_words_never_flatter():
     assert words.headline(half_seen) == "No hot spots found in the 50% of the field seen"
     one_spot = half_seen | {"hotspots": 1, "hotspots_inspected": 1}
     assert words.headline(one_spot) == "Found 1 hot spot in the 50% of the field seen and inspected it"
+
+
+@pytest.fixture(scope="module")
+def class_flight(tmp_path_factory):
+    """The world numbers its classes in another order than the model, and the weeds have an awkward name."""
+    folder = tmp_path_factory.mktemp("classes")
+    image, labels = patchwork()
+    text = json.dumps({"classes": [HOSTILE, "Crop", "soil"], "metres_per_pixel": 0.2})
+    world = load_world(write_world(folder / "world", image, 2 - labels, text))
+    mission = class_mission(own_model(folder, classes=["soil", "crop", HOSTILE]), HOSTILE)
+    simulate(mission, world, folder / "flight")
+    return folder / "flight"
+
+
+def test_a_class_flight_maps_and_scores_by_name(class_flight):
+    summary = read_json(class_flight / "summary.json")
+    simulation = summary["simulation"]
+    assert simulation["interesting_m2"] == 80 and simulation["t90_s"] < summary["flight_time_s"]
+    assert min(simulation["iou"].values()) > 0.75 and 0.75 < simulation["frame_miou"] <= 1
+    assert summary["class_m2"] == pytest.approx({"soil": 1360, "crop": 960, HOSTILE: 80}, rel=0.2)
+    with rasterio.open(class_flight / "map.tif") as raster:
+        assert [raster.tags()[f"CLASS_{index}"] for index in range(3)] == ["soil", "crop", HOSTILE]
+        index, probability = np.array(list(raster.sample([(-10, -10), (0, 15), (17, -10)]))).T
+    assert index.tolist() == [0, 1, 2] and (probability > 0.7).all()
+    with rasterio.open(class_flight / "layers.tif") as raster:
+        cover, _, _, hits, _ = next(raster.sample([(17, -10)]))
+        assert raster.descriptions[:4] == ("cover", "uncertainty", "novelty", "hits")
+    assert cover > 0.9 and hits > 1
+    (patch,) = (feature["properties"] for feature in read_json(class_flight / "hotspots.geojson")["features"])
+    assert patch["class"] == HOSTILE and patch["area_m2"] == pytest.approx(90, abs=25)
+    with Image.open(class_flight / patch["image"]) as image:
+        assert image.getpixel((patch["image_column"], patch["image_row"]))[2] > 150
+
+
+def test_a_class_flight_replays_to_the_same_files(class_flight, tmp_path):
+    again = replay(class_flight, tmp_path / "flight")
+    assert again.identical_plans == again.plans > 0
+    build_report(class_flight), build_report(again.folder)
+    assert contents(again.folder) | {"summary.json": ""} == contents(class_flight) | {"summary.json": ""}
+
+
+def test_the_class_map_matches_its_legend_and_names_stay_text(visit, class_flight):
+    assert visit(class_flight, width=360).inner_text("h1").startswith(f"Found 1 patch of {HOSTILE}")
+    page = visit(class_flight)
+    page.uncheck("[data-shows=path]")
+    page.uncheck("[data-shows=spots]")
+    legend = page.locator(".legends [data-layer]:visible span").evaluate_all(
+        "keys => Object.fromEntries(keys.map(key => [key.innerText, key.firstChild.style.backgroundColor]))"
+    )
+    page.locator("#viewport").scroll_into_view_if_needed()
+    shown = [f"rgb{colour}" for colour in colours_at(page, (-10, -10), (0, 15), (17, -10))]
+    assert shown == [legend[name] for name in ("soil", "crop", HOSTILE)]
+    assert page.inner_text("#spot-1 .class") == HOSTILE
+    assert (
+        page.inner_text("#miou dd") == f"{read_json(class_flight / 'summary.json')['simulation']['miou']:.2f}"
+    )
+    assert page.inner_text("#dropped").startswith("0 frames")
+    assert page.locator(".tabs span").all_inner_texts() == [
+        "Classes",
+        "Cover",
+        "Uncertainty",
+        "Not inspected",
+    ]

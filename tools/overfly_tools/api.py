@@ -13,18 +13,20 @@ if TYPE_CHECKING:
     from overfly.mission.spec import Mission, load_mission, parse_mission
     from overfly.planners.base import Planner, Situation, Survey, Task
     from overfly.planners.horizon import Receding, State
+    from overfly_hil.crops import generate_crops
     from overfly_hil.generate import generate_world
-    from overfly_hil.raster import load_world
+    from overfly_hil.scene_world import SceneWorld
     from overfly_hil.tasks.ch4 import Ch4
     from overfly_hil.tasks.ch5 import Continuous, Discrete
     from overfly_hil.world import World
+    from overfly_hil.worlds import load_world
     from overfly_tools.bench.catnipp import Catnipp
     from overfly_tools.bench.trial import fly
 
 __all__ = [
     "Catnipp", "Ch4", "Continuous", "Discrete", "InputError", "Mission", "OverflyError", "Planner",
-    "Receding", "Situation", "State", "Survey", "Task", "View", "World", "benchmark", "fly",
-    "generate_world", "load_mission", "load_world", "parse_mission", "simulate",
+    "Receding", "SceneWorld", "Situation", "State", "Survey", "Task", "View", "World", "benchmark", "fly",
+    "generate_crops", "generate_world", "load_mission", "load_world", "parse_mission", "simulate",
 ]  # fmt: skip
 
 _HOMES = {
@@ -32,8 +34,10 @@ _HOMES = {
     "overfly.mission.spec": ("Mission", "load_mission", "parse_mission"),
     "overfly.planners.base": ("Planner", "Situation", "Survey", "Task"),
     "overfly.planners.horizon": ("Receding", "State"),
+    "overfly_hil.crops": ("generate_crops",),
+    "overfly_hil.scene_world": ("SceneWorld",),
     "overfly_hil.generate": ("generate_world",),
-    "overfly_hil.raster": ("load_world",),
+    "overfly_hil.worlds": ("load_world",),
     "overfly_hil.world": ("World",),
     "overfly_tools.bench.catnipp": ("Catnipp",),
     "overfly_hil.tasks.ch4": ("Ch4",),
@@ -55,7 +59,7 @@ def __dir__() -> list[str]:
 
 def simulate(
     mission: "Mission",
-    world: "World",
+    world: "World | SceneWorld",
     out: Path | str,
     *,
     planner: str | Path | MakePlanner | None = None,

@@ -20,11 +20,12 @@ TLOG = "flight.tlog"
 IMAGES = "images"
 MAP = "map.tif"
 COVERAGE = "coverage.tif"
+LAYERS = "layers.tif"
 HOTSPOTS = "hotspots.geojson"
 PATH = "path.geojson"
 SUMMARY = "summary.json"
 REPORT = "report.html"
-RESERVED = (HEADER, JOURNAL, TLOG, IMAGES, MAP, COVERAGE, HOTSPOTS, PATH, SUMMARY, REPORT)
+RESERVED = (HEADER, JOURNAL, TLOG, IMAGES, MAP, COVERAGE, LAYERS, HOTSPOTS, PATH, SUMMARY, REPORT)
 
 
 def require_new_folder(path: Path | str) -> None:

@@ -3,6 +3,8 @@
 They are ranked by how far they pass the threshold, summed over their area and weighted by probability. So a
 broad or strong patch comes first, and the one-cell specks of a noisy field come last. Every step works on
 all spots at once, since there may be thousands.
+
+With classes, the value is the share of a cell that the wanted ones cover, and a spot is called a patch.
 """
 
 from collections import defaultdict
@@ -36,13 +38,14 @@ class Spots:
     mean: Floats
     confidence: Floats  # the mean probability of its cells
     inspected_share: Floats
+    names: list[str] | None = None  # with classes: the wanted one that the patch holds most of
 
     def __len__(self) -> int:
         return len(self.area_m2)
 
 
 def find_spots(site: Site, surveyor: "Surveyor") -> Spots:
-    estimate, chance = surveyor.estimate()[0], surveyor.chance()
+    estimate, chance = surveyor.cover() if surveyor.classes else surveyor.estimate()[0], surveyor.chance()
     likely = site.inside & np.isfinite(surveyor.seen_from_m) & np.isfinite(estimate) & (chance >= 0.5)
     count, labels = cv2.connectedComponents(likely.astype(np.uint8), connectivity=8)
     label = labels[likely] - 1
@@ -58,6 +61,12 @@ def find_spots(site: Site, surveyor: "Surveyor") -> Spots:
     cells = total(None)
     peak = np.lexsort((surveyor.sign * value, label))[np.cumsum(cells).astype(int) - 1][order]
     x_m, y_m = (np.broadcast_to(axis, likely.shape)[likely][peak] for axis in site.grid.centres())
+    names = None
+    if surveyor.classes:
+        probabilities = surveyor.class_probabilities()
+        wanted = np.flatnonzero(surveyor.mission.interest.wanted(surveyor.classes))
+        commonest = np.argmax([total(probabilities[index][likely]) for index in wanted], axis=0)
+        names = [surveyor.classes[wanted[index]] for index in commonest[order]]
     return Spots(
         rank=rank[labels],
         area_m2=cells[order] * site.grid.cell_m**2,
@@ -66,6 +75,7 @@ def find_spots(site: Site, surveyor: "Surveyor") -> Spots:
         mean=(total(value) / cells)[order],
         confidence=(total(probability) / cells)[order],
         inspected_share=(total(np.isfinite(surveyor.inspected_s[likely])) / cells)[order],
+        names=names,
     )
 
 
@@ -104,6 +114,7 @@ def to_features(
         lon_deg, lat_deg = lonlat(site, peak_xy[i : i + 1])[0]
         properties = {
             "rank": i + 1,
+            **({"class": spots.names[i]} if spots.names else {}),
             "area_m2": round(spots.area_m2[i], 4),
             "peak": np.float32(spots.peak[i]),
             "mean": np.float32(spots.mean[i]),

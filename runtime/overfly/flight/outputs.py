@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from contextlib import closing
 from datetime import datetime, timezone
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from rasterio.io import MemoryFile
 from rasterio.transform import Affine
 
-from overfly.arrays import Floats
+from overfly.arrays import Floats, Mask
 from overfly.flight import folder as names
 from overfly.flight.folder import disk_errors, plain, to_json, write_whole
 from overfly.flight.hotspots import INSPECTED_SHARE, find_spots, lonlat, to_features
@@ -68,7 +69,6 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
     paths = _paths(site, notes["position"], takeoffs, result["flight_time_s"] or math.inf)
     spots = find_spots(site, surveyor)
     features = to_features(spots, site, images, surveyor.camera, mission.flight.altitude_m[0])
-    mean, std = surveyor.estimate()
     seen, inspected = np.isfinite(surveyor.seen_from_m), np.isfinite(surveyor.inspected_s)
     areas = {"field": True, "seen": seen, "inspected": inspected, "hotspots": spots.rank > 0}
     areas["hotspots_inspected"] = inspected & (spots.rank > 0)
@@ -89,6 +89,7 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
             f"{k}_m2": round((site.inside & cells).sum() * site.grid.cell_m**2, 2)
             for k, cells in areas.items()
         },
+        **_class_summary(site, surveyor, seen),
         "images": len(images),
         "records_lost": sum(record.fields["records"] for record in notes["gap"]),
         **result,
@@ -99,7 +100,7 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
         "inspected (1) or not (0)": inspected,
     }
     files = {
-        names.MAP: _geotiff(site, {"estimate": mean, "standard deviation": std}),
+        **_maps(site, surveyor),
         names.COVERAGE: _geotiff(site, coverage),
         names.HOTSPOTS: to_json({"type": "FeatureCollection", "features": features}),
         names.PATH: to_json({"type": "FeatureCollection", "features": paths}),
@@ -113,6 +114,28 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
     return plain(summary)
 
 
+def _class_summary(site: Site, surveyor: "Surveyor", seen: Mask) -> dict[str, Any]:
+    if not (classes := surveyor.classes):
+        return {}
+    cells = np.bincount(surveyor.estimate()[0][site.inside & seen].astype(int), minlength=len(classes))
+    return {
+        "classes": list(classes),
+        "wanted_classes": list(compress(classes, surveyor.mission.interest.wanted(classes))),
+        "class_m2": dict(zip(classes, (cells * site.grid.cell_m**2).round(2), strict=True)),
+    }
+
+
+def _maps(site: Site, surveyor: "Surveyor") -> dict[str, bytes]:
+    first, second = surveyor.estimate()
+    if not (classes := surveyor.classes):
+        return {names.MAP: _geotiff(site, {"estimate": first, "standard deviation": second})}
+    tags = {f"CLASS_{index}": name for index, name in enumerate(classes)}
+    return {
+        names.MAP: _geotiff(site, {"class": first, "probability": second}, tags),
+        names.LAYERS: _geotiff(site, {"cover": surveyor.cover(), **surveyor.layers()}),
+    }
+
+
 def _percentiles(milliseconds: list[float]) -> dict[str, float | None]:
     return {f"p{p}": round(np.percentile(milliseconds, p), 3) if milliseconds else None for p in (50, 99)}
 
@@ -124,7 +147,7 @@ def _utc(notes: list[Record], time_s: float | None) -> str | None:
     return f"{datetime.fromtimestamp(unix_s, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _geotiff(site: Site, bands: dict[str, Any]) -> bytes:
+def _geotiff(site: Site, bands: dict[str, Any], tags: dict[str, str] | None = None) -> bytes:
     grid = site.grid
     north_m = grid.south_m + grid.rows * grid.cell_m
     with MemoryFile() as memory:
@@ -141,6 +164,7 @@ def _geotiff(site: Site, bands: dict[str, Any]) -> bytes:
         ) as raster:
             raster.write(np.where(site.inside, list(bands.values()), np.nan).astype(np.float32)[:, ::-1])
             raster.descriptions = tuple(bands)
+            raster.update_tags(**(tags or {}))
         return memory.read()
 
 

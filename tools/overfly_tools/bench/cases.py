@@ -15,7 +15,7 @@ from overfly.mission.spec import Mission, parse_mission
 from overfly.sensing.camera import Pose
 from overfly_hil.camera import SimulatedCamera
 from overfly_hil.generate import STYLES, generate_world
-from overfly_hil.raster import load_world
+from overfly_hil.raster import load_raster
 from overfly_hil.simulation import simulate
 from overfly_hil.world import World, site_for
 from overfly_tools.bench.campaign import interval
@@ -40,7 +40,7 @@ def standard_mission(percent: float, pixels: tuple[int, int] = (320, 256)) -> Mi
 
 def standard_world(source: Source, seed: int = 0) -> World:
     return (
-        load_world(source).scaled(AREA_M2)
+        load_raster(source).scaled(AREA_M2)
         if isinstance(source, Path)
         else generate_world(seed, AREA_M2, style=source)
     )

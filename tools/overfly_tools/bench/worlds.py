@@ -17,9 +17,9 @@ MOST_PIXELS_ACROSS = 1000
 
 def raster_field(path: Path, side: int) -> Floats:
     """Cell means, scaled to run from 0 to 1."""
-    from overfly_hil.raster import load_world
+    from overfly_hil.raster import load_raster
 
-    values = load_world(path).values
+    values = load_raster(path).values
     square = _largest_square(path, values, np.isfinite(values), side)
     means = cv2.resize(square.astype(float), (side, side), interpolation=cv2.INTER_AREA)
     if np.ptp(means) <= 1e-6 * np.abs(means).max():

@@ -54,13 +54,16 @@ def _options(
 @app.command()
 def demo(
     out: Out = None,
+    scene: Annotated[
+        str, Option(metavar="NAME", help="thermal, or weeds for a colour camera over crop rows.")
+    ] = "thermal",
     seed: Seed = 0,
     show: Annotated[bool, Option("--open", help="Open the report, if there is a display.")] = False,
 ) -> None:
     """Survey a generated field, and write its report."""
     from overfly_tools.cli import flying
 
-    flying.demo(out, seed, show)
+    flying.demo(scene, out, seed, show)
 
 
 @app.command()
@@ -77,7 +80,9 @@ def init(
 @app.command()
 def check(
     mission: MissionFile,
-    world: Annotated[Path | None, Option(metavar="RASTER", help="Check it against this GeoTIFF.")] = None,
+    world: Annotated[
+        Path | None, Option(metavar="PATH", help="Check it against this GeoTIFF or world folder.")
+    ] = None,
     connect: Annotated[str | None, CONNECT] = None,
 ) -> None:
     """Validate a mission; with --connect, run the preflight list too."""
@@ -89,7 +94,9 @@ def check(
 @app.command()
 def sim(
     mission: MissionFile,
-    world: Annotated[Path, Option(metavar="RASTER", help="The GeoTIFF that the camera looks at.")],
+    world: Annotated[
+        Path, Option(metavar="PATH", help="The GeoTIFF or world folder that the camera looks at.")
+    ],
     out: Out = None,
     planner: Annotated[
         str | None, Option(metavar="NAME", help="A name or a .py file, instead of the mission's.")
@@ -105,7 +112,7 @@ def sim(
     ] = None,
     resume: Resume = None,
 ) -> None:
-    """Fly a mission in the simulator, over a raster."""
+    """Fly a mission in the simulator, over a world."""
     from overfly_tools.cli import flying, planning
 
     rig = flying.simulator(autopilot, elevation, speed)
@@ -119,7 +126,9 @@ def fly(
     arm: Annotated[bool, Option("--arm", help="Arm and start, instead of waiting for the pilot to.")] = False,
     world: Annotated[
         Path | None,
-        Option(metavar="RASTER", help="A GeoTIFF in place of the camera, for a simulated vehicle."),
+        Option(
+            metavar="PATH", help="A GeoTIFF or world folder in place of the camera, for a simulated vehicle."
+        ),
     ] = None,
     out: Out = None,
     resume: Resume = None,

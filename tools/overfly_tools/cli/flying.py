@@ -21,10 +21,11 @@ from overfly.sensing.capture import open_camera
 from overfly_hil import rigs
 from overfly_hil.bench import MISSION as BENCH_MISSION
 from overfly_hil.bench import SOUND_ENDINGS, run_bench
+from overfly_hil.crops import generate_crops
 from overfly_hil.generate import generate_world
-from overfly_hil.raster import load_world
+from overfly_hil.scene_world import SceneWorld
 from overfly_hil.simulation import simulate
-from overfly_hil.world import World
+from overfly_hil.worlds import AnyWorld, load_world
 from overfly_tools.cli.planning import read_mission, unset_for_real_flight
 from overfly_tools.cli.terminal import announcing_compilation, flight_progress, print_result
 from overfly_tools.plugin import find_planner, raise_failure
@@ -39,12 +40,29 @@ DEMO_MISSION = {
     "sensor": {"fov_deg": 60, "pixels": [320, 256]},
     "flight": {"altitude_m": [10, 80], "budget_s": 1200},
 }
+WEEDS_AREA_M2 = 40_000
+WEEDS_MISSION = {
+    "interest": {"classes": ["weed"]},
+    "sensor": {"kind": "segmentation", "model": "weeds", "fov_deg": 60, "pixels": [400, 320], "rate_hz": 2},
+    "flight": {"altitude_m": [10, 40], "budget_s": 900},
+}
 
 
-def demo(out: Path | None, seed: int, show: bool) -> None:
+def demo(scene: str, out: Path | None, seed: int, show: bool) -> None:
     folder = _flight_folder(out)
-    print("Looking for ground above 28 °C in a generated field of 8 ha.")
-    report = _simulate(parse_mission(DEMO_MISSION), generate_world(seed, DEMO_AREA_M2), folder, seed)
+    world: AnyWorld
+    if scene == "thermal":
+        print("Looking for ground above 28 °C in a generated field of 8 ha.")
+        mission, world = parse_mission(DEMO_MISSION), generate_world(seed, DEMO_AREA_M2)
+    elif scene == "weeds":
+        print(
+            "Looking for weeds in a generated crop of 4 ha, with a model trained on generated pictures only."
+        )
+        with announcing_compilation():
+            mission, world = parse_mission(WEEDS_MISSION), SceneWorld(generate_crops(seed, WEEDS_AREA_M2))
+    else:
+        raise InputError(f"there is no scene {scene!r}; use thermal or weeds")
+    report = _simulate(mission, world, folder, seed)
     has_display = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if show and report and has_display:
         webbrowser.open(report.resolve().as_uri())
@@ -70,16 +88,16 @@ def sim(
     _simulate(mission, load_world(world), folder, seed, rig, resume)
 
 
-def fly(path: Path, url: str, arm: bool, raster: Path | None, out: Path | None, resume: Path | None) -> None:
+def fly(path: Path, url: str, arm: bool, world: Path | None, out: Path | None, resume: Path | None) -> None:
     mission, folder = read_mission(path), _flight_folder(out)
-    if raster is None and (unset := unset_for_real_flight(mission)):
+    if world is None and (unset := unset_for_real_flight(mission)):
         raise InputError(
             f"{path}: a real flight needs {unset}; add to it, or use --world with a simulated vehicle"
         )
     with flight_progress(mission.flight.budget_s, statuses=True) as audience:
-        if raster:
+        if world:
             rig = partial(rigs.connected, url=url, arm=arm)
-            summary = simulate(mission, load_world(raster), folder, rig=rig, resume=resume, audience=audience)
+            summary = simulate(mission, load_world(world), folder, rig=rig, resume=resume, audience=audience)
         else:
             sortie = Sortie(mission, build_site(mission), folder, resume=resume)
             summary = _fly_with_camera(sortie, url, arm, audience)
@@ -141,7 +159,7 @@ def _flight_folder(out: Path | None) -> Path:
 
 def _simulate(
     mission: Mission,
-    world: World,
+    world: AnyWorld,
     folder: Path,
     seed: int,
     rig: rigs.OpenRig = rigs.builtin,

@@ -120,3 +120,5 @@ def print_result(summary: dict[str, Any]) -> None:
         print(words.verdict(simulation))
         if simulation["speedup"]:
             print(f"That is {simulation['speedup']:.2f} times as fast as the lawnmower.")
+        if simulation.get("miou") is not None:
+            print(words.fusion(simulation))

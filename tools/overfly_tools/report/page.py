@@ -19,7 +19,7 @@ from overfly.flight.journal import Record
 from overfly.flight.recording import Recording
 from overfly.sensing.camera import Camera
 from overfly_tools.report.chart import race_chart
-from overfly_tools.report.pictures import HEIGHT, map_layers, thumbnail
+from overfly_tools.report.pictures import HEIGHT, class_colours, map_layers, thumbnail
 
 MOST_CARDS = 24
 MOST_OUTLINE_POINTS = 60_000
@@ -29,7 +29,10 @@ MOST_MESSAGES = 200
 
 def page_content(folder: Path) -> dict[str, Any]:
     recording = Recording(folder)
-    summary, features, paths, bands, coverage = _read_outputs(folder)
+    outputs = (names.SUMMARY, names.HOTSPOTS, names.PATH, names.MAP, names.COVERAGE)
+    summary, features, paths, bands, coverage = (_read(folder, name) for name in outputs)
+    if classes := summary.get("classes", []):
+        bands = np.concatenate([bands, _read(folder, names.LAYERS)])
     site, mission, grid = recording.site, recording.mission, recording.site.grid
     notes: dict[str, list[Record]] = defaultdict(list)
     for record in recording.records("status", "image", "airspace"):
@@ -53,6 +56,7 @@ def page_content(folder: Path) -> dict[str, Any]:
         "summary": summary,
         "simulation": summary.get("simulation"),
         "mission": mission,
+        "classes": dict(zip(classes, class_colours(classes), strict=True)),
         "cell_m": grid.cell_m,
         "spread": float(np.ptp(estimates)) if estimates.size else 1.0,
         "layers": map_layers(bands, coverage, summary, mission.flight.altitude_m[0]),
@@ -79,21 +83,17 @@ def page_content(folder: Path) -> dict[str, Any]:
     }
 
 
-def _read_outputs(folder: Path) -> list[Any]:
-    outputs: list[Any] = []
-    for name in (names.SUMMARY, names.HOTSPOTS, names.PATH, names.MAP, names.COVERAGE):
-        try:
-            if name.endswith(".tif"):
-                with rasterio.open(folder / name) as raster:
-                    outputs.append(raster.read())
-            else:
-                content = json.loads((folder / name).read_text(encoding="utf-8-sig"))
-                outputs.append(content if name == names.SUMMARY else content["features"])
-        except (OSError, ValueError, KeyError) as error:
-            raise InputError(
-                f"{folder / name} is missing or damaged: rebuild it with overfly replay {folder}"
-            ) from error
-    return outputs
+def _read(folder: Path, name: str) -> Any:
+    try:
+        if name.endswith(".tif"):
+            with rasterio.open(folder / name) as raster:
+                return raster.read()
+        content = json.loads((folder / name).read_text(encoding="utf-8-sig"))
+        return content if name == names.SUMMARY else content["features"]
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(
+            f"{folder / name} is missing or damaged: rebuild it with overfly replay {folder}"
+        ) from error
 
 
 def _local(recording: Recording, coordinates: Any) -> Floats:

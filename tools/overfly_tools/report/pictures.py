@@ -5,7 +5,7 @@ Ground is drawn in warm colours and the path in blues, so that one can be read o
 
 import base64
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from overfly.arrays import Floats, Mask
-from overfly_tools.report.words import reading
+from overfly_tools.report.words import percent, reading, spot_noun, wanted
 
 HEAT = ("#fcfbf4", "#f6f0d8", "#f4e0ad", "#f5bd72", "#e2683a", "#8c1230")
 DOUBT = ("#f7f5fa", "#d5cbe6", "#a48ac6", "#6d449b", "#37155e")
@@ -21,6 +21,12 @@ HEIGHT = ("#0b2470", "#1560d0", "#1a9fd8", "#2cc4b8")
 _UNSEEN = "#9aa1a8"
 _LONGEST_SIDE_PX = 1000
 _THUMBNAIL_PX = 360
+_USUAL_COLOURS = {
+    "soil": "#e3d3b4", "crop": "#9ccb8b", "weed": "#d7432b",
+    "land": "#efe3c2", "water": "#a9d6ee", "road": "#55595f", "building": "#d98a6c", "vegetation": "#63ad68",
+}  # fmt: skip
+
+Swatches = tuple[tuple[str, str], ...]  # (label, colour)
 
 
 @dataclass(frozen=True)
@@ -32,15 +38,35 @@ class Layer:
     ramp: tuple[str, ...] = ()
     ends: tuple[str, ...] = ()
     mark: float | None = None  # the threshold's place along the ramp, 0 to 1
-    swatches: dict[str, str] = field(default_factory=dict)
+    swatches: Swatches = ()
 
 
 def map_layers(bands: Floats, coverage: Floats, summary: dict[str, Any], low_m: float) -> list[Layer]:
-    """`bands` and `coverage` are map.tif's and coverage.tif's, as [band, row from the north, column]."""
-    (mean, std), (chance, seen_from_m, inspected) = bands, coverage
-    inside, seen = np.isfinite(inspected), np.isfinite(seen_from_m)
-    unseen = {"Never seen": _UNSEEN} if (inside & ~seen).any() else {}
+    """`bands` and `coverage` are map.tif's and coverage.tif's, as [band, row from the north, column].
 
+    For classes, those of layers.tif follow map.tif's.
+    """
+    chance, seen_from_m, inspected = coverage
+    inside, seen = np.isfinite(inspected), np.isfinite(seen_from_m)
+    states: dict[str, tuple[str, Mask]] = {
+        "Never seen": (_UNSEEN, inside),
+        "Seen from higher": ("#efe9d2", seen),
+        f"{spot_noun(summary).capitalize()}, not inspected": ("#d7301f", seen & (chance >= 0.5)),
+        "Inspected": ("#8fcba0", inspected == 1),
+    }
+    state = np.zeros((*inside.shape, 4), np.uint8)
+    for colour, cells in states.values():
+        state[cells] = _rgba(colour)
+    legend = tuple((label, colour) for label, (colour, _) in reversed(states.items()))
+    caption = f"Inspected means seen from about {low_m:g} m"
+    return [
+        *(_class_layers if "classes" in summary else _scalar_layers)(bands, seen, inside & ~seen, summary),
+        Layer("inspected", "Not inspected", caption, _png(state), swatches=legend),
+    ]
+
+
+def _scalar_layers(bands: Floats, seen: Mask, unseen: Mask, summary: dict[str, Any]) -> list[Layer]:
+    mean, std = bands
     threshold, side = summary["threshold"], summary["interesting_side"]
     low, high = _span(mean[seen])
     caption, mark = "Estimate, in the sensor's units", None
@@ -48,36 +74,59 @@ def map_layers(bands: Floats, coverage: Floats, summary: dict[str, Any], low_m: 
         caption += f"; interesting {side} {reading(threshold, high - low)}"
         mark = (threshold - low) / (high - low) if low < threshold < high else None
     heat = HEAT if side == "above" else HEAT[::-1]
-    estimate = _shade(mean, low, high, heat)
-    estimate[inside & ~seen] = _rgba(_UNSEEN)
+    estimate, grey = _greyed(_shade(mean, low, high, heat), unseen)
 
     most = _span(std)[1]
     doubt = _shade(std, 0, most, DOUBT)
-
-    states: dict[str, tuple[str, Mask]] = {
-        "Never seen": (_UNSEEN, inside),
-        "Seen from higher": ("#efe9d2", seen),
-        "Hot spot, not inspected": ("#d7301f", seen & (chance >= 0.5)),
-        "Inspected": ("#8fcba0", inspected == 1),
-    }
-    state = np.zeros((*inside.shape, 4), np.uint8)
-    for colour, cells in states.values():
-        state[cells] = _rgba(colour)
-
-    def ends(first: float, last: float) -> tuple[str, ...]:
-        return (reading(first, last - first), reading(last, last - first)) if seen.any() else ()
-
     return [
-        Layer("estimate", "Map", caption, _png(estimate), heat, ends(low, high), mark, unseen),
-        Layer("uncertainty", "Uncertainty", "One standard deviation", _png(doubt), DOUBT, ends(0, most)),
+        Layer("estimate", "Map", caption, estimate, heat, _ends(low, high, seen), mark, grey),
         Layer(
-            "inspected",
-            "Not inspected",
-            f"Inspected means seen from about {low_m:g} m",
-            _png(state),
-            swatches={label: colour for label, (colour, _) in reversed(states.items())},
+            "uncertainty", "Uncertainty", "One standard deviation", _png(doubt), DOUBT, _ends(0, most, seen)
         ),
     ]
+
+
+def _class_layers(bands: Floats, seen: Mask, unseen: Mask, summary: dict[str, Any]) -> list[Layer]:
+    index, _, cover, uncertainty, novelty = bands[:5]
+    classes, threshold = summary["classes"], summary["threshold"]
+    colours = class_colours(classes)
+    pixels = np.zeros((*index.shape, 4), np.uint8)
+    pixels[seen] = np.array([_rgba(colour) for colour in colours])[index[seen].astype(int)]
+    url, grey = _greyed(pixels, unseen)
+    legend = (*zip(classes, colours, strict=True), *grey)
+    layers = [Layer("classes", "Classes", "The likeliest class in each cell", url, swatches=legend)]
+
+    caption = f"Share covered by {wanted(summary)}; interesting from {percent(threshold)}"
+    url = _greyed(_shade(cover, 0, 1, HEAT), unseen)[0]
+    layers.append(Layer("cover", "Cover", caption, url, HEAT, ("0%", "100%"), threshold, grey))
+
+    doubts = [("Uncertainty", "How unsure the model was, in nats", uncertainty)]
+    if (novelty[seen] > 0).any():  # a model with no training latents gives none
+        doubts.append(("Novelty", "How unlike the model's training pictures", novelty))
+    for title, caption, values in doubts:
+        most = _span(values[seen])[1]
+        url = _greyed(_shade(values, 0, most, DOUBT), unseen)[0]
+        layers.append(Layer(title.lower(), title, caption, url, DOUBT, _ends(0, most, seen), swatches=grey))
+    return layers
+
+
+def class_colours(classes: list[str]) -> list[str]:
+    """A common class has the colour that a reader expects. Others are spaced by the golden angle."""
+    return [
+        _USUAL_COLOURS.get(
+            name.casefold(), f"hsl({(275 + 137.5 * index) % 360:.0f}, 55%, {50 + index % 3 * 12}%)"
+        )
+        for index, name in enumerate(classes)
+    ]
+
+
+def _greyed(pixels: Any, unseen: Mask) -> tuple[str, Swatches]:
+    pixels[unseen] = _rgba(_UNSEEN)
+    return _png(pixels), (("Never seen", _UNSEEN),) if unseen.any() else ()
+
+
+def _ends(first: float, last: float, seen: Mask) -> tuple[str, ...]:
+    return (reading(first, last - first), reading(last, last - first)) if seen.any() else ()
 
 
 def thumbnail(path: Path) -> str | None:

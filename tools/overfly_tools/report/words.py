@@ -28,7 +28,20 @@ def reading(value: float, spread: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def spot_noun(summary: dict[str, Any]) -> str:
+    return "patch" if "classes" in summary else "hot spot"
+
+
+def wanted(summary: dict[str, Any]) -> str:
+    return " or ".join(summary["wanted_classes"])
+
+
+def fusion(simulation: dict[str, Any]) -> str:
+    """The class map against the truth, and against the frames that it was fused from."""
+    return f"The map's mIoU is {simulation['miou']:.3f}; single frames score {simulation['frame_miou']:.3f}."
 
 
 def headline(summary: dict[str, Any]) -> str:
@@ -37,9 +50,10 @@ def headline(summary: dict[str, Any]) -> str:
         return "Nothing was mapped"
     seen = summary["seen_m2"] / summary["field_m2"]
     where = "" if seen > 0.99 else f" in the {percent(seen)} of the field seen"
+    of = f" of {wanted(summary)}" if "classes" in summary else ""
     if not spots:
-        return f"No hot spots found{where}"
-    found = f"Found {counted(spots, 'hot spot')}{where}"
+        return f"No {'patches' if of else 'hot spots'}{of} found{where}"
+    found = f"Found {counted(spots, spot_noun(summary))}{of}{where}"
     if inspected == spots:
         return f"{found} and inspected {'it' if spots == 1 else 'them all'}"
     share = summary["hotspots_inspected_m2"] / summary["hotspots_m2"]
@@ -61,5 +75,6 @@ def verdict(simulation: dict[str, Any]) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    function.__name__: function for function in (clock, area, percent, reading, counted, headline, verdict)
+    function.__name__: function
+    for function in (clock, area, percent, reading, counted, headline, verdict, wanted)
 }
