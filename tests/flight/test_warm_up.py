@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from support.segmenters import trained_model
+
 # A fresh process, since kernels stay loaded. It prints those that a flight needed and the rehearsal had not.
 FLIGHT = """
 import gc, sys, tempfile
@@ -23,14 +25,22 @@ mission = parse_mission({
     "sensor": {"fov_deg": 60, "pixels": [64, 48]},
     "flight": {"altitude_m": [10, int(sys.argv[1])], "budget_s": 240},
 })
-simulate(mission, generate_world(1, 10_000), tempfile.mkdtemp(dir=sys.argv[2]))
+world = generate_world(1, 10_000)
+if sys.argv[3:]:
+    from overfly_hil.crops import generate_crops
+    from overfly_hil.scene_world import SceneWorld
+    sensor = {**mission.sensor.model_dump(), "kind": "segmentation", "model": sys.argv[3], "rate_hz": 1}
+    mission = parse_mission({"interest": {"classes": "crop"}, "sensor": sensor, "flight": mission.flight})
+    world = SceneWorld(generate_crops(1, 2_500))
+simulate(mission, world, tempfile.mkdtemp(dir=sys.argv[2]))
 print(len(ready) > 5, sorted(name for name, _ in loaded() - ready))
 """
 
 
-@pytest.mark.parametrize("high_m", [10, 40])
-def test_no_kernel_is_left_to_load_in_flight(high_m, tmp_path):
+@pytest.mark.parametrize(("high_m", "classes"), [(10, False), (40, False), (40, True)])
+def test_no_kernel_is_left_to_load_in_flight(high_m, classes, tmp_path):
+    model = [trained_model(tmp_path)] if classes else []
     done = subprocess.run(
-        [sys.executable, "-c", FLIGHT, str(high_m), tmp_path], capture_output=True, text=True
+        [sys.executable, "-c", FLIGHT, str(high_m), tmp_path, *model], capture_output=True, text=True
     )
     assert done.stdout.strip() == "True []", done.stderr

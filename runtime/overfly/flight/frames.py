@@ -14,6 +14,7 @@ from overfly.flight.voice import Voice
 from overfly.flight.worker import Worker
 from overfly.mission.spec import Mission
 from overfly.sensing.camera import Frame, FrameSource, Pixels, Pose
+from overfly.sensing.class_sensor import BLACK
 
 POSE_WAIT_S = 1.0
 BLIND_S = 10.0  # a thermal camera's recalibration takes about one
@@ -73,7 +74,7 @@ class Frames:
                 self._voice.counts["frames_frozen"] += 1
                 return False
         if image.ndim == 3:
-            return bool(sample.any() or image.any())
+            return bool(sample.max() > BLACK or image.max() > BLACK)
         return bool(np.isfinite(sample).any() or np.isfinite(image).any())
 
     def _pass_on(self, now_s: float, vehicle: Vehicle) -> None:

@@ -117,18 +117,20 @@ def _average(state: Floats, row: int, column: int, weights: Floats, marks: Float
 def _judge(
     chance: Floats, state: Floats, root: Floats, box: Ints, cell_m: float, least_share: float, errors: Errors
 ) -> None:
-    """In and around the box. A misplaced look trades cover with its neighbours, so their contrast counts."""
+    """In and around the box. A misplaced look trades cover between neighbours, so they count too."""
     rows, columns = root.shape
     for row in range(max(box[0, 0] - 1, 0), min(box[0, 1] + 1, rows)):
         for column in range(max(box[1, 0] - 1, 0), min(box[1, 1] + 1, columns)):
             here = root[row, column]
             if np.isnan(here):
                 continue
-            contrast2 = 0.0
+            step = contrast2 = 0.0
             for r, c in ((row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)):
                 if 0 <= r < rows and 0 <= c < columns and not np.isnan(root[r, c]):
+                    step += (root[r, c] - here) / 4
                     contrast2 += (root[r, c] - here) ** 2 / 4
             moved2 = min(misplaced_m2(float(state[HEIGHT, row, column]), 0.0, errors) / cell_m**2, 1.0)
             misread = LEAST_ERROR + BLIND_ERROR * (1 - state[SKILL, row, column])
-            z = (here - math.sqrt(least_share)) / math.sqrt(misread**2 + moved2 * contrast2)
+            past = here + min(moved2, 0.5) * step - math.sqrt(least_share)
+            z = past / math.sqrt(misread**2 + moved2 * contrast2 / 2)
             chance[row, column] = 0.5 * math.erfc(-z / math.sqrt(2.0)) if z > -4 else 0.0
