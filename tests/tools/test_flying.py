@@ -23,6 +23,7 @@ from support.rig import (
     wait_until,
     wired,
 )
+from support.segmenters import own_model
 
 FLY = "fly mission.yaml --world world.tif --arm --out flown --connect "
 FILM = "fly mission.yaml --arm --out flown --connect "
@@ -53,6 +54,20 @@ def test_a_video_flies_a_simulator_and_the_flight_replays(overfly, film):
     assert summary["end_reason"] == "survey complete"
     assert summary["seen_m2"] > 0.95 * summary["field_m2"]
     assert summary["hotspots"] == 0
+    assert overfly("replay flown")[0] == 0
+    assert Path("flown-replay/map.tif").read_bytes() == Path("flown/map.tif").read_bytes()
+
+
+def test_a_video_is_segmented_beside_the_link_and_replays_without_the_model(overfly, film, tmp_path):
+    model = own_model(tmp_path)
+    sensor = {**film, "kind": "segmentation", "model": str(model)}
+    with wired(Aircraft(), speed=20) as url:
+        status, _, err = overfly(FILM + url, sensor=sensor, interest={"classes": "weed", "cover_percent": 99})
+    summary = summary_of("flown")
+    assert status == 0, err
+    assert summary["seen_m2"] > 0.9 * summary["field_m2"]
+    assert "frames_dropped" in summary["counts"]
+    model.unlink()
     assert overfly("replay flown")[0] == 0
     assert Path("flown-replay/map.tif").read_bytes() == Path("flown/map.tif").read_bytes()
 

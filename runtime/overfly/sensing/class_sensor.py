@@ -34,7 +34,8 @@ class ModelCard(NamedTuple):
 
     def heights_m(self) -> tuple[float, float]:
         """The lowest and the highest from which its accuracy is known."""
-        return (self.finest_m or 0.0) * self.focal_px, (self.coarsest_m or np.inf) * self.focal_px
+        highest_m = math.floor(self.coarsest_m * self.focal_px) if self.coarsest_m else math.inf
+        return (self.finest_m or 0.0) * self.focal_px, float(highest_m)
 
 
 class ClassSensor:
