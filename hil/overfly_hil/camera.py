@@ -16,6 +16,7 @@ import numpy as np
 from overfly.arrays import Floats
 from overfly.mission.spec import Mission
 from overfly.sensing.camera import Camera, Frame, Pixels, Pose
+from overfly_hil.paged import page_out, paged
 from overfly_hil.scene_world import SceneWorld
 from overfly_hil.world import World
 
@@ -25,7 +26,7 @@ LOWEST_M = 0.1  # a lens on the ground has no projection
 SPOT_PX, NARROW_DEG = 15, 2.0  # a point sensor's spot, and its width unless one is given
 BILINEAR_PX2 = 1 / 6  # the variance of the blur that interpolation adds
 NO_NOISE = 128  # in a bank of bytes
-SAMPLE_STEP = 8  # pixels between those that a picture's statistics are taken from
+SAMPLE_STEP = 16  # pixels between those that a picture's statistics are taken from
 
 Seen = TypeVar("Seen")
 
@@ -198,11 +199,18 @@ class ColourCamera(Renderer[SceneWorld]):
         first_centre_m = np.array([grid.west_m, grid.south_m]) + grid.cell_m * np.array(
             [0.5, grid.rows - 0.5]
         )
-        self._lay(np.ascontiguousarray(world.scene.image), first_centre_m, grid.cell_m * np.array([1, -1]))
+        self._lay(world.scene.image, first_centre_m, grid.cell_m * np.array([1, -1]))
         sample = world.scene.image[::SAMPLE_STEP, ::SAMPLE_STEP]
         self._background = cv2.mean(sample)[:3]
         noise = self._draw_noise(3, float(sample.std(axis=(0, 1)).mean()))
         self._noise = (noise + NO_NOISE).round().clip(0, 255).astype(np.uint8)
+        self._pyramid[1:] = map(paged, self._pyramid[1:])
+        page_out(*self._pyramid)
+
+    def render(self, pose: Pose) -> Pixels:
+        image = super().render(pose)
+        page_out(*self._pyramid[:3])
+        return image
 
     def _spoil(self, image: Pixels, noise: Pixels, bias: float) -> Pixels:
         return cv2.addWeighted(image, 1 + self._flaws.bias * bias, noise, 1, -NO_NOISE)

@@ -22,9 +22,9 @@ def commonest_class(shares: Floats, indices: list[int]) -> Floats:
 
     A class that the model lacks is one past its last, and a cell with no label is NaN.
     """
-    renumbered = np.full(len(shares), len(indices))
+    renumbered = np.full(len(shares), len(indices), np.float32)
     renumbered[indices] = np.arange(len(indices))
-    return np.where(np.isfinite(shares[0]), renumbered[np.nan_to_num(shares).argmax(axis=0)], np.nan)
+    return np.array([renumbered[row.argmax(axis=0)] + 0 * row[0] for row in shares.swapaxes(0, 1)])
 
 
 def class_scores(
@@ -37,7 +37,7 @@ def class_scores(
 ) -> dict[str, Any]:
     """`mapped` and `truth` are classes on the grid, or NaN."""
     votes = np.zeros((len(classes), *truth.shape), np.float32)
-    closest, closest_m = np.full(truth.shape, np.nan), np.full(truth.shape, np.inf)
+    closest, closest_m = (np.full(truth.shape, unset, np.float32) for unset in (np.nan, np.inf))
     for look in looks:
         rows, columns = np.nonzero(look.cover >= MOSTLY_IN_VIEW)
         said = look.shares.argmax(axis=0)[rows, columns]
@@ -50,8 +50,9 @@ def class_scores(
     scored = inside & np.isfinite(truth + mapped + closest)
     true, count = truth[scored].astype(int), len(classes) + 1
     frames = np.zeros((count, count))
-    for said_class, shares in enumerate(votes[:, scored] / votes[:, scored].sum(axis=0)):
-        frames[:, said_class] = np.bincount(true, shares, count)
+    total = votes.sum(axis=0)[scored]
+    for said_class, given in enumerate(votes):
+        frames[:, said_class] = np.bincount(true, given[scored] / total, count)
     return {
         "scored_m2": round(np.count_nonzero(scored) * cell_m**2, 2),
         **_by_name("", confusion_counts(true, mapped[scored], count), classes),

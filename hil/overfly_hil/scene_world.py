@@ -1,12 +1,13 @@
 """A scene laid on the ground, for a colour camera to look at and a class map to be held to.
 
-The pixels stay as the scene holds them, in bytes and with row 0 north, since a copy of a mosaic would cost
-as much memory as the rest of a flight.
+The pixels stay as the scene holds them, in bytes and with row 0 north, and are paged in as they are read:
+a mosaic would otherwise take a third as much memory again as the flight.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -14,26 +15,22 @@ from overfly.arrays import Floats
 from overfly.errors import InputError
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.grid import Grid
-from overfly_hil.scene import BAND_ROWS, UNLABELLED, Scene
+from overfly_hil.paged import page_out, paged
+from overfly_hil.scene import UNLABELLED, Scene
 from overfly_hil.world import DEFAULT_PLACE, World, overlaps
 
 BLACK = 24  # JPEG leaves the black around a mosaic no brighter than this, but for specks
 EXTENT_PIXELS = 500_000
+TILE_PX = 512
 
 
-@dataclass(frozen=True, eq=False)
 class SceneWorld:
-    scene: Scene
-    frame: LocalFrame = DEFAULT_PLACE  # its origin is the picture's centre
-
-    @property
-    def name(self) -> str:
-        return self.scene.name
-
-    @cached_property
-    def pixels(self) -> Grid:
-        (rows, columns), pixel_m = self.scene.labels.shape, self.scene.metres_per_pixel
-        return Grid(-columns * pixel_m / 2, -rows * pixel_m / 2, pixel_m, rows, columns)
+    def __init__(self, scene: Scene, frame: LocalFrame = DEFAULT_PLACE) -> None:
+        """The picture's centre is the frame's origin."""
+        self.scene = replace(scene, image=paged(scene.image), labels=paged(scene.labels))
+        self.name, self.frame = scene.name, frame
+        (rows, columns), pixel_m = scene.labels.shape, scene.metres_per_pixel
+        self.pixels = Grid(-columns * pixel_m / 2, -rows * pixel_m / 2, pixel_m, rows, columns)
 
     @cached_property
     def extent(self) -> World:
@@ -44,6 +41,7 @@ class SceneWorld:
         samples = np.s_[step // 2 : grid.rows * step : step, step // 2 : grid.columns * step : step]
         image, labels = self.scene.image[::-1][samples], self.scene.labels[::-1][samples]
         void = (labels == UNLABELLED) & (image.max(axis=2) <= BLACK)
+        page_out(self.scene.image, self.scene.labels)
         if void.all():
             raise InputError(f"{self.name} is black and unlabelled all over; give a picture of the ground")
         return World(self.name, self.frame, grid, np.where(void, np.nan, 0).astype(np.float32))
@@ -51,15 +49,19 @@ class SceneWorld:
     def class_shares(self, grid: Grid) -> Floats:
         """[class, grid]: each class's share of a cell's labelled part; NaN where nothing is labelled."""
         own, labels = self.pixels, self.scene.labels[::-1]
-        down, across = (lengths.astype(np.float32) for lengths in overlaps(grid, own))
         areas = np.zeros((len(self.scene.classes), *grid.shape), np.float32)
-        for first in range(0, own.rows, BAND_ROWS):
-            band = slice(first, first + BAND_ROWS)
-            over = down[:, band].any(axis=1)
+        for row, column in product(range(0, own.rows, TILE_PX), range(0, own.columns, TILE_PX)):
+            tile = labels[row : row + TILE_PX, column : column + TILE_PX]
+            corner_m = own.west_m + column * own.cell_m, own.south_m + row * own.cell_m
+            down, across = overlaps(grid, Grid(*corner_m, own.cell_m, *tile.shape))
+            rows, columns = np.flatnonzero(down.any(axis=1)), np.flatnonzero(across.any(axis=1))
+            down, across = down[rows].astype(np.float32), across[columns].astype(np.float32)
             for index, area in enumerate(areas):
-                area[over] += down[over, band] @ (labels[band] == index) @ across.T
+                area[np.ix_(rows, columns)] += down @ (tile == index) @ across.T
+            page_out(self.scene.labels)
         labelled = areas.sum(axis=0)
-        return areas / np.where(labelled > 1e-6 * grid.cell_m**2, labelled, np.nan)
+        areas /= np.where(labelled > 1e-6 * grid.cell_m**2, labelled, np.nan)
+        return areas
 
     def indices(self, classes: tuple[str, ...]) -> list[int]:
         """Of a model's classes among the scene's. They are matched by name, in any case and any order."""

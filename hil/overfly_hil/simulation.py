@@ -144,10 +144,12 @@ def _of_classes(sortie: Sortie, world: SceneWorld) -> tuple[Mask, dict[str, Any]
     site, surveyor, interest = sortie.site, sortie.surveyor, sortie.mission.interest
     assert surveyor.classes
     shares, indices = world.class_shares(site.grid), world.indices(surveyor.classes)
-    cover = shares[indices][interest.wanted(surveyor.classes)].sum(axis=0)
+    cover = shares[np.compress(interest.wanted(surveyor.classes), indices)].sum(axis=0)
+    truth = commonest_class(shares, indices)
+    del shares
     records = Recording(sortie.folder).records("observation")
     looks = (ClassObservation.from_bytes(record.data) for record in records)
-    mapped, truth = surveyor.estimate()[0], commonest_class(shares, indices)
+    mapped = surveyor.estimate()[0]
     return site.inside & (cover >= interest.cover_share), {
         "within_2_sigma": None,
         "rmse": score.calibration(surveyor.cover(), np.zeros_like(cover), cover)[1],

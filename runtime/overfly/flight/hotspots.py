@@ -63,9 +63,9 @@ def find_spots(site: Site, surveyor: "Surveyor") -> Spots:
     x_m, y_m = (np.broadcast_to(axis, likely.shape)[likely][peak] for axis in site.grid.centres())
     names = None
     if surveyor.classes:
-        probabilities = surveyor.class_probabilities()
+        probabilities = surveyor.class_probabilities()[:, likely]
         wanted = np.flatnonzero(surveyor.mission.interest.wanted(surveyor.classes))
-        commonest = np.argmax([total(probabilities[index][likely]) for index in wanted], axis=0)
+        commonest = np.argmax([total(probabilities[index]) for index in wanted], axis=0)
         names = [surveyor.classes[wanted[index]] for index in commonest[order]]
     return Spots(
         rank=rank[labels],

@@ -161,8 +161,10 @@ def _geotiff(site: Site, bands: dict[str, Any], tags: dict[str, str] | None = No
             crs=site.frame.crs,
             transform=Affine(grid.cell_m, 0, grid.west_m, 0, -grid.cell_m, north_m),
             compress="deflate",
+            interleave="band",
         ) as raster:
-            raster.write(np.where(site.inside, list(bands.values()), np.nan).astype(np.float32)[:, ::-1])
+            for band, values in enumerate(bands.values(), 1):
+                raster.write(np.where(site.inside, values, np.nan).astype(np.float32)[::-1], band)
             raster.descriptions = tuple(bands)
             raster.update_tags(**(tags or {}))
         return memory.read()

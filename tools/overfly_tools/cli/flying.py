@@ -1,5 +1,6 @@
 """The commands that fly, and `replay`. Each checks all of its input before it writes anything."""
 
+import gc
 import importlib.util
 import os
 import sys
@@ -189,6 +190,7 @@ def _publish(folder: Path) -> Path | None:
     if importlib.util.find_spec("jinja2") is None:
         print(f"A report needs the ground extra: pip install '.[ground]', then overfly report {folder}")
         return None
+    gc.collect()  # the flight is held in cycles, and the report can use its memory
     report = build_report(folder)
     print(f"report: {report}")
     return report
