@@ -23,8 +23,10 @@ TOLERANCE = 1e-4
 Axes = Mapping[str, Sequence[int | str]]  # each tensor's shape, in order. An axis of any length has a name
 
 
-def traced(network: torch.nn.Module, inputs: Axes, outputs: Axes) -> bytes:
-    example = [
+def traced(
+    network: torch.nn.Module, inputs: Axes, outputs: Axes, example: Sequence[torch.Tensor] = ()
+) -> bytes:
+    example = example or [
         torch.ones([2 if isinstance(axis, str) else axis for axis in axes]) for axes in inputs.values()
     ]
     dynamic = {
@@ -63,7 +65,9 @@ def with_weights(graph: bytes, weights: Mapping[str, Floats]) -> bytes:
     return model.SerializeToString()
 
 
-def check_against(network: torch.nn.Module, graph: bytes, batches: Sequence[Sequence[Floats]]) -> float:
+def check_against(
+    network: torch.nn.Module, graph: bytes, batches: Sequence[Sequence[Floats]], tolerance: float = TOLERANCE
+) -> float:
     """The largest difference between torch and onnxruntime: absolute up to 1, and relative above."""
     session, errors = Session(graph, CPU), []
     for batch in batches:
@@ -72,7 +76,7 @@ def check_against(network: torch.nn.Module, graph: bytes, batches: Sequence[Sequ
         for ours, theirs in zip(session(*batch), expected, strict=True):
             errors.append((np.abs(ours - theirs) / np.maximum(np.abs(theirs), 1)).max())
     error = float(np.max(errors))
-    if not error <= TOLERANCE:
+    if not error <= tolerance:
         raise OverflyError(
             f"the ONNX model differs from torch's by {error:.2g}, so it was not written; "
             "if training diverged, lower its rate"

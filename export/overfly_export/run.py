@@ -28,7 +28,7 @@ State = dict[str, Any]  # tensors, arrays, numbers and text, in dicts, lists and
 class Run:
     def __init__(self, out: Path, planner: str, stamp: str, *, resume: bool = False) -> None:
         """Refuses what would fail or lose work later. `stamp` is all that decides the result."""
-        require_model_path(out, planner)
+        self._require_path(out, planner)
         self.checkpoint = out.with_suffix(".checkpoint.npz")
         self._about = {"planner": planner, "stamp": stamp}
         self._due_s = 0.0
@@ -42,6 +42,9 @@ class Run:
                 f"{self.checkpoint} is from `{saved['stamp']}`; give the same options, or delete it"
             )
         self.resumed = saved if resume else None
+
+    def _require_path(self, out: Path, planner: str) -> None:
+        require_model_path(out, planner)
 
     @property
     def due(self) -> bool:

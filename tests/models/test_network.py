@@ -63,7 +63,10 @@ def test_fresh_and_shipped_models_give_the_same_on_onnxruntime_1_23(tmp_path):
         pytest.skip(f"{OLDEST} is absent; `make test` installs it")
     (tmp_path / "fresh.onnx").write_bytes(untrained().onnx())
     shipped = [json.loads(path.read_text()) for path in SHIPPED.glob("*.json")]
-    paths = [tmp_path / "fresh.onnx", *(SHIPPED / m["weights"] for m in shipped if "moves" in m["inputs"])]
+    paths = [
+        tmp_path / "fresh.onnx",
+        *(SHIPPED / m["weights"] for m in shipped if "moves" in m.get("inputs", ())),
+    ]
     inputs = stack([GAMES["ch5"](seed).state.inputs for seed in range(2)])
     np.savez(tmp_path / "inputs.npz", *inputs)
     command, path = [sys.executable, "-c", ON_THE_OLDEST, *paths], {"PYTHONPATH": str(OLDEST)}

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from overfly_tools.cli.bench import Jobs, Scheduler
 
-app = typer.Typer(help="Train a learned planner.", rich_markup_mode=None)
+app = typer.Typer(help="Train a learned planner, or a segmenter.", rich_markup_mode=None)
 
 Resume = Annotated[bool, Option("--resume", help="Carry on from the last checkpoint.")]
 Rounds = Annotated[int | None, Option(metavar="N", help="0 leaves the stage out.")]
@@ -112,3 +112,77 @@ def laip(
         curve = train(Course(version, seed, rounds, off_path_reward), out, resume=resume, on_round=show)
     print(f"Untrained: {said(curve[0])}. Trained: {said(max(curve[1:]))}.")
     print(f"Wrote {out}, its weights, and the learning curve {out.with_suffix('.curve.csv')}.")
+
+
+@app.command()
+def segmenter(
+    worlds: Annotated[
+        list[str],
+        Argument(
+            metavar="WORLD...", help="A world folder, a folder of images/ and masks/, or crops:FIRST-LAST."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="MODEL.onnx", help="Its manifest is written beside it.")],
+    minutes: Annotated[
+        float | None, Option(metavar="N", min=0.01, max=10_080, help="For the whole command. By default, 10.")
+    ] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", min=1, help="Instead of --minutes, for a run that repeats exactly.")
+    ] = None,
+    classes: Annotated[
+        str | None, Option(metavar="A,B,...", help="The masks' classes from 0, or a file of one a line.")
+    ] = None,
+    metres_per_pixel: Annotated[
+        float | None, Option(metavar="M", min=0.001, max=100, help="Of a folder of images.")
+    ] = None,
+    mission: Annotated[
+        Path | None, Option(metavar="FILE", help="Train for this mission's camera and heights.")
+    ] = None,
+    network: Annotated[
+        str | None, Option(metavar="NAME", help="small (the default), erfnet or unet.")
+    ] = None,
+    ensemble: Annotated[
+        int | None, Option(metavar="N", min=1, max=16, help="This many networks, which share the time.")
+    ] = None,
+    placement: Annotated[
+        str | None, Option(metavar="NAME", help="Of ERFNet's dropout: all, standard, center or classifier.")
+    ] = None,
+    dropout: Annotated[float | None, Option(metavar="P", min=0.01, max=0.9, help="By default, 0.5.")] = None,
+    passes: Annotated[
+        int | None, Option(metavar="N", min=1, max=50, help="With dropout: 20, or 1 in an ensemble.")
+    ] = None,
+    start: Annotated[
+        Path | None, Option(metavar="MODEL.onnx", help="Begin from this model; or weeds, as shipped.")
+    ] = None,
+    int8: Annotated[
+        bool | None, Option(help="By default, int8 is used if it is as accurate, and faster here.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="Of the weights and the crops.")] = 0,
+    resume: Resume = False,
+    jobs: Jobs = None,
+) -> None:
+    """Train a segmentation network on labelled pictures, calibrate it, and export it."""
+    from overfly_tools.cli import segmenters
+
+    shape = {
+        "network": network,
+        "members": ensemble,
+        "placement": placement,
+        "dropout": dropout,
+        "passes": passes,
+    }
+    segmenters.train(
+        out,
+        {name: value for name, value in shape.items() if value is not None},
+        resume=resume,
+        jobs=jobs,
+        worlds=tuple(worlds),
+        classes=classes,
+        metres_per_pixel=metres_per_pixel,
+        mission=mission,
+        start=start,
+        minutes=minutes,
+        steps=steps,
+        int8=int8,
+        seed=seed,
+    )

@@ -1,0 +1,1 @@
+"""Training the networks that turn a camera's picture into classes."""
