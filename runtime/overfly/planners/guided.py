@@ -8,7 +8,7 @@ from overfly.planners.learned.state import State
 from overfly.planners.learned.tree import SearchSettings, search
 
 ON_A_LATTICE = SearchSettings()
-IN_FLIGHT = SearchSettings(simulations=32, least_spread=1.0, margin=0.05)  # long missions: a noisier critic
+IN_FLIGHT = SearchSettings(simulations=24, horizon=8, wave=4, c1=1.0, least_spread=0.2)
 
 
 class Guided(Learned):
