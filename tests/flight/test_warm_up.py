@@ -24,12 +24,13 @@ mission = parse_mission({
     "interest": {"highest_percent": 5},
     "sensor": {"fov_deg": 60, "pixels": [64, 48]},
     "flight": {"altitude_m": [10, int(sys.argv[1])], "budget_s": 240},
+    "planner": sys.argv[3],
 })
 world = generate_world(1, 10_000)
-if sys.argv[3:]:
+if sys.argv[4:]:
     from overfly_hil.crops import generate_crops
     from overfly_hil.scene_world import SceneWorld
-    sensor = {**mission.sensor.model_dump(), "kind": "segmentation", "model": sys.argv[3], "rate_hz": 1}
+    sensor = {**mission.sensor.model_dump(), "kind": "segmentation", "model": sys.argv[4], "rate_hz": 1}
     mission = parse_mission({"interest": {"classes": "crop"}, "sensor": sensor, "flight": mission.flight})
     world = SceneWorld(generate_crops(1, 2_500))
 simulate(mission, world, tempfile.mkdtemp(dir=sys.argv[2]))
@@ -37,10 +38,13 @@ print(len(ready) > 5, sorted(name for name, _ in loaded() - ready))
 """
 
 
-@pytest.mark.parametrize(("high_m", "classes"), [(10, False), (40, False), (40, True)])
-def test_no_kernel_is_left_to_load_in_flight(high_m, classes, tmp_path):
+@pytest.mark.parametrize(
+    ("high_m", "planner", "classes"),
+    [(10, "route", False), (40, "route", False), (40, "route", True), (40, "guided", False)],
+)
+def test_no_kernel_is_left_to_load_in_flight(high_m, planner, classes, tmp_path):
     model = [trained_model(tmp_path)] if classes else []
     done = subprocess.run(
-        [sys.executable, "-c", FLIGHT, str(high_m), tmp_path, *model], capture_output=True, text=True
+        [sys.executable, "-c", FLIGHT, str(high_m), tmp_path, planner, *model], capture_output=True, text=True
     )
     assert done.stdout.strip() == "True []", done.stderr

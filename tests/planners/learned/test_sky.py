@@ -103,6 +103,28 @@ def test_it_hands_over_when_flying_changes_nothing_on_the_map():
             here = planner.plan(view, Situation(here, np.empty((0, 3)), 0, left_s))[-1]
 
 
+def test_a_long_way_to_the_field_is_no_reason_to_hand_over():
+    task, view = scouted(SQUARE, (100, 80))
+    planner, ahead = Policy(task), np.array([[100, 80, 10.2]])
+    for flown_s in range(0, 300, 20):
+        here = np.array([5.0 * flown_s - 1500, 80, 10.2])
+        assert np.array_equal(planner.plan(view, Situation(here, ahead, 0, 2000.0 - flown_s)), ahead)
+
+
+@pytest.mark.parametrize(
+    ("unseen_m", "left_m", "height_m", "goes_on"),
+    [(3, 0, 10.2, False), (10, 0, 10.2, True), (0, 2, 10.2, True), (3, 0, 40.0, True)],
+    ids=["a crumb unseen", "footprints unseen", "a few cells of interest", "high up"],
+)
+def test_it_does_not_cross_the_field_for_a_crumb(unseen_m, left_m, height_m, goes_on):
+    task, site = task_for(SQUARE)
+    unseen, left = (spots(site, (170, 130), radius_m=radius_m) for radius_m in (unseen_m, left_m))
+    done = spots(site, (60, 60), radius_m=40)
+    view = view_of(site, (done | left).astype(np.float32), site.inside & ~unseen, done)
+    route = Policy(task).plan(view, Situation(np.array([20, 10, height_m]), np.empty((0, 3)), 0, 900.0))
+    assert bool(len(route)) == goes_on
+
+
 def test_it_keeps_the_route_in_force_and_adds_to_it():
     task, view = scouted(SQUARE, (100, 80), (40, 120))
     ahead = np.array([[30, 20, 10.2]])
@@ -122,3 +144,13 @@ def test_a_shipped_network_flies_a_whole_survey(tmp_path, planner):
     assert summary["simulation"]["inspected_share"] > 0.95
     assert summary["execution_provider"] == "CPUExecutionProvider"
     assert not list(Recording(tmp_path).records("fault"))
+
+
+def test_a_point_sensor_is_left_to_route_and_the_pilot_is_told(tmp_path):
+    values = np.zeros((40, 50), np.float32)
+    values[10:30, 20:40] = 1
+    point = mission(sensor={"kind": "point", "rate_hz": 1}, interest={"above": 0.5}, planner="guided")
+    summary = simulate(point, World("plot", DEFAULT_PLACE, Grid(0, 0, 1.0, 40, 50), values), tmp_path)
+    said = [record.fields["text"] for record in Recording(tmp_path).records("status")]
+    assert said.count("guided needs a camera, now on route") == 1
+    assert summary["simulation"]["inspected_share"] > 0.9
