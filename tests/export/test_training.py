@@ -185,7 +185,7 @@ def test_a_run_that_diverges_writes_no_model(monkeypatch):
         ("train policy --start p.json", "not the network that its manifest describes"),
         ("train policy --jobs 2 --scheduler tcp://127.0.0.1:1", "leave it out"),
         ("export torn.checkpoint.npz --out a.json", "damaged"),
-        ("export notes.json --out a.json", "not a checkpoint"),
+        ("export notes.json --out a.json", "not a checkpoint; give the run"),
         ("export gone.npz --out a.json", "cannot read"),
     ],
 )

@@ -40,9 +40,7 @@ class SelfPlaySettings:
     steps: int = 1500  # of each game in a round
     jobs: int = 2  # the least that each game's episodes are dealt into
     searched: float = 0.4  # the share of the moves
-    critic_rounds: int = (
-        3  # with no search: it would exploit a critic that has seen only the teacher's flying
-    )
+    critic_rounds: int = 3  # with no search, which would exploit a critic that knows only another's flying
     simulations: int = 24
     least_spread: float = 0.3
     horizon: int = 5

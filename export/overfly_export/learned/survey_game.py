@@ -144,7 +144,7 @@ class SurveyEpisode:
             self.state = SkyState.of(chart, self._view(), self.state.trail, self.state.left_s)
 
         found = np.count_nonzero(self._inspected.ravel()[self._interesting]) / len(self._interesting)
-        self.done = found >= GOAL or self._moves >= MOST_MOVES or not self.state.legal.any()
+        self.done = bool(found >= GOAL) or self._moves >= MOST_MOVES or not self.state.legal.any()
         self.score = self._mowing_s / self._spent_s if found >= GOAL else found / GOAL
         if self.done and found < GOAL and self.state.left_s > STRANDED_S and self._moves < MOST_MOVES:
             reward -= (GOAL - found) * STRANDED_S / UNIT_S

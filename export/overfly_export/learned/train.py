@@ -104,6 +104,8 @@ def device() -> str:
 
 def export(checkpoint: Path, out: Path) -> Result:
     """The best network that a run has examined so far."""
+    if checkpoint.suffix.lower() in (".json", ".onnx"):
+        raise InputError(f"{checkpoint} is not a checkpoint; give the run's FILE.checkpoint.npz")
     state = read_checkpoint(checkpoint)
     if "examined" not in state:
         raise InputError(
