@@ -10,6 +10,8 @@ from torch.nn import functional
 
 from overfly_export.segmenter.small import doubled, layer
 
+FIRST_GAIN = 0.1  # a block starts near the identity, or a network this deep learns little in a few minutes
+
 # The share of the dropout rate in each of ERFNet's 13 encoder blocks and 4 decoder blocks.
 PLACEMENTS: dict[str, list[float]] = {
     "all": [1] * 17,
@@ -28,9 +30,8 @@ class ChannelDropout(nn.Module):
         self.register_buffer("masks", torch.ones(0), persistent=False)
 
     def draw(self, passes: int, generator: torch.Generator) -> None:
-        """A single pass is the plain network's, without dropout. More passes begin with those of fewer."""
-        own = torch.Generator().manual_seed(int(torch.randint(2**31, (), generator=generator)))
-        kept = torch.rand(passes, self.channels, 1, 1, generator=own) >= self.rate
+        """A single pass is the plain network's, without dropout."""
+        kept = torch.rand(passes, self.channels, 1, 1, generator=generator) >= self.rate
         self.passes, self.masks = passes, (kept / (1 - self.rate)).to(self.masks.device)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -61,9 +62,13 @@ class _Factorised(nn.Module):
         def pair(step: int) -> list[nn.Module]:
             down = nn.Conv2d(channels, channels, (3, 1), padding=(step, 0), dilation=(step, 1))
             across = nn.Conv2d(channels, channels, (1, 3), padding=(0, step), dilation=(1, step))
+            if step > 1:  # a tap that reaches past a training crop is never learnt, so it must add no noise
+                down.weight.data[:, :, ::2] = across.weight.data[..., ::2] = 0
             return [down, nn.GELU(), across, nn.BatchNorm2d(channels)]
 
-        self.branch = nn.Sequential(*pair(1), nn.GELU(), *pair(dilation), ChannelDropout(channels, rate))
+        first, second = pair(1), pair(dilation)
+        nn.init.constant_(second[-1].get_parameter("weight"), FIRST_GAIN)
+        self.branch = nn.Sequential(*first, nn.GELU(), *second, ChannelDropout(channels, rate))
 
     def forward(self, features: Tensor) -> Tensor:
         return functional.gelu(features + self.branch(features))

@@ -20,7 +20,7 @@ from overfly_hil.score import confusion_counts
 
 MOST_PIXELS = 400_000
 CALIBRATION_PIXELS = 20_000
-TEMPERATURES = np.geomspace(0.5, 4, 22)
+TEMPERATURES = np.geomspace(0.25, 4, 29)
 BINS = 15
 
 

@@ -1,7 +1,7 @@
 """The loop that learns. It reads no file and writes none.
 
-The learning rate follows the share of the budget that is spent, so a run of any length ends settled. Each step
-draws from a seed of its own, so a budget in steps gives the same network whether or not it was interrupted.
+The learning rate follows the share of the budget that is spent, so a run of any length ends settled. Each
+step draws from a seed of its own, so a budget in steps gives the same network even if it was interrupted.
 """
 
 import time
@@ -21,8 +21,8 @@ from overfly_export.segmenter.optimiser import Optimiser
 from overfly_export.segmenter.sampler import Crop, Sampler
 from overfly_hil.scene import UNLABELLED
 
-CROP_PX = 96
-BATCH, GPU_BATCH = 8, 32
+# Crops in a batch, and their side in pixels. On a CPU the large networks learn more from many small steps.
+BATCH, LARGE_BATCH, GPU_BATCH = (8, 96), (4, 64), (16, 192)
 WARM_STEPS = 10
 COOLING = 0.7  # the last share of the budget, over which the rate falls to nothing
 RARITY = 0.25  # a class's weight in the loss is its share of the labels to minus this power
@@ -44,7 +44,10 @@ class Fit:
     ) -> None:
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._sampler, self._band, self._seed, self.device = sampler, band, seed, device
-        self._optimisers = [Optimiser(member) for member in network.members]
+        kind = network.shape.network
+        self._batch = GPU_BATCH if device != "cpu" else BATCH if kind == "small" else LARGE_BATCH
+        muon = kind != "erfnet"  # which has so many layers that levelling them costs more than it gains
+        self._optimisers = [Optimiser(member, muon=muon) for member in network.members]
         self._weights = np.zeros(UNLABELLED + 1, np.float32)
         rarity = sampler.shares.max() / np.maximum(sampler.shares, 1e-12)
         self._weights[: len(rarity)] = np.minimum(rarity**RARITY, MOST_WEIGHT)
@@ -86,8 +89,7 @@ class Fit:
         rng, turn = np.random.default_rng([self._seed, self.steps]), self.steps % len(self._optimisers)
         generator = torch.default_generator if self.device == "cpu" else torch.cuda
         generator.manual_seed(int(rng.integers(2**31)))
-        batch = BATCH if self.device == "cpu" else GPU_BATCH
-        crops = self._sampler.varied(rng, batch, CROP_PX, self.network.stride, self._band)
+        crops = self._sampler.varied(rng, *self._batch, self.network.stride, self._band)
         images = torch.from_numpy(normalised(np.stack([crop.image for crop in crops])))
         loss = self._loss(self.network.members[turn](images.to(self.device))[0], crops)
         if not loss.isfinite():

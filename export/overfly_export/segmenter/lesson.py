@@ -30,8 +30,8 @@ from overfly_export.segmenter.sampler import Crop, Sampler
 from overfly_hil.score import confusion_counts, iou, miou
 
 TILE_PX = 128
-TILES, LEAST_TILES = 64, 4  # at each ground resolution
-HEAVY_COST = 5  # of a pass of ERFNet or U-Net, in passes of the small network, discounted: it may take longer
+TILES, LEAST_TILES = 64, 8  # at each ground resolution
+HEAVY_COST = 5  # a pass of ERFNet or U-Net counts as this many of the small network
 PROTOTYPES = 256
 INT8_MIOU_LOSS, INT8_TIME_SHARE = 0.005, 0.9
 
@@ -73,7 +73,7 @@ class Lesson:
         return Fit(network, self.learning, self.band, seed, device)
 
     def tiles(self, shape: Shape) -> list[list[Crop]]:
-        """Of the held ground at each resolution, under other lights and lenses. A costly network gets fewer."""
+        """Of the held ground at each resolution, under other lights and lenses. Costly networks get few."""
         cost = shape.members * (1 if shape.network == "small" else HEAVY_COST * shape.samples_each)
         rng, count = np.random.default_rng(0), max(TILES // cost, LEAST_TILES)
         alike = [self.held.plain(rng, count, TILE_PX, resolution) for resolution in self.resolutions]

@@ -1,8 +1,8 @@
 """Any of the networks, alone or as an ensemble, behind one interface.
 
 In training a member takes a batch, and gives one sample of logits for each picture. Afterwards it takes one
-picture, and gives all of its samples: heads, dropout passes or members. Their mean is the prediction, and
-their disagreement the model's uncertainty.
+picture, and gives all of its samples: draws of its last layer, or dropout passes. The mean of all members'
+samples is the prediction, and their disagreement the model's uncertainty.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from overfly.arrays import Floats, Picture
 from overfly.errors import InputError
 from overfly_export.segmenter.bayesian import PLACEMENTS, ChannelDropout, ERFNet, UNet
-from overfly_export.segmenter.small import HEADS, Small
+from overfly_export.segmenter.small import Small
 
 MEAN, STD = 0.5, 0.25  # of every channel, on a scale from 0 to 1
 MULTIPLE_PX = 16
@@ -40,8 +40,7 @@ class Shape:
 
     @property
     def samples_each(self) -> int:
-        if self.network == "small":
-            return HEADS
+        """Of the networks with dropout."""
         return self.passes or (USUAL_PASSES if self.members == 1 else 1)
 
 
@@ -81,7 +80,7 @@ class Network(nn.Module):
     @property
     def outputs(self) -> tuple[str, ...]:
         """A single sample has nothing to disagree with."""
-        several = self.shape.members * self.shape.samples_each > 1
+        several = self.shape.network == "small" or self.shape.members * self.shape.samples_each > 1
         return ("probabilities", "uncertainty", "latent") if several else ("probabilities", "latent")
 
     def with_classes(self, classes: tuple[str, ...], seed: int = 0) -> "Network":
@@ -92,7 +91,7 @@ class Network(nn.Module):
         weights = copy.state_dict()
         for name, weight in self.state_dict().items():
             if ".heads." in name or ".detail." in name:
-                _by_class(weights[name], name, copy)[:, new] = _by_class(weight.cpu(), name, self)[:, old]
+                _by_class(weights[name], copy)[:, new] = _by_class(weight.cpu(), self)[:, old]
             elif name != "temperature":
                 weights[name].copy_(weight)
         return copy
@@ -129,9 +128,8 @@ def _member(classes: int, shape: Shape) -> Small | ERFNet | UNet:
     return UNet(classes, shape.dropout) if shape.network == "unet" else Small(classes)
 
 
-def _by_class(weight: Tensor, name: str, network: Network) -> Tensor:
+def _by_class(weight: Tensor, network: Network) -> Tensor:
     """A view of a last layer's weights, with the classes on its second axis."""
     if network.shape.network == "erfnet" and weight.ndim > 1:
         return weight
-    heads = HEADS if network.shape.network == "small" and ".heads." in name else 1
-    return weight.unflatten(0, (heads, len(network.classes), -1))
+    return weight.unflatten(0, (1, len(network.classes), -1))

@@ -1,7 +1,7 @@
 """Muon for the hidden convolutions, and Adam for the rest.
 
 Muon steps along the momentum with its singular values levelled, so weak directions are learnt as fast as
-strong ones. That matters most in a short run. Torch's own takes only matrices, in a type that CPUs are slow at.
+strong ones. That matters most in a short run. Torch's own takes only matrices, in a type slow on a CPU.
 """
 
 from typing import Any
@@ -9,52 +9,52 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-MUON_RATE, ADAM_RATE = 0.02, 0.01
+MUON_RATE, ADAM_RATE, ADAM_ALONE_RATE = 0.02, 0.01, 0.005
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.99
-DECAY = 0.03
+MUON_DECAY, ADAM_DECAY = 0.03, 0.01
 QUINTIC = (3.4445, -4.7750, 2.0315)  # of Jordan et al.'s Newton-Schulz iteration
 ITERATIONS = 4
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module) -> None:
-        named = list(network.named_parameters())
-        hidden = {name for name, p in named if p.ndim == 4 and not name.startswith(("heads.", "detail."))}
-        self._hidden = [parameter for name, parameter in named if name in hidden]
-        self._others = [parameter for name, parameter in named if name not in hidden]
+    def __init__(self, network: nn.Module, *, muon: bool = True) -> None:
+        named = dict(network.named_parameters())
+        hidden = [
+            name for name in named if named[name].ndim == 4 and not name.startswith(("heads.", "detail."))
+        ]
+        self._hidden = [named.pop(name) for name in hidden if muon]
         self._momenta = [torch.zeros_like(parameter) for parameter in self._hidden]
-        self._moments = torch.zeros(2, sum(map(torch.numel, self._others)), device=self._others[0].device)
-        self.steps = 0
+        self._adam_rate, self.steps = ADAM_RATE if muon else ADAM_ALONE_RATE, 0
+        self._adam = torch.optim.AdamW(
+            named.values(), betas=(MOMENTUM, SQUARE_MOMENTUM), weight_decay=ADAM_DECAY, fused=True
+        )
 
     @torch.no_grad()
     def step(self, pace: float) -> None:
         """Spends the gradients. `pace` is the share of the full learning rate."""
         self.steps += 1
         for parameter, momentum in zip(self._hidden, self._momenta, strict=True):
-            gradient = _taken(parameter)
+            gradient, parameter.grad = parameter.grad, None
+            assert gradient is not None
             ahead = gradient.lerp_(momentum.lerp_(gradient, 1 - MOMENTUM), MOMENTUM).permute(0, 2, 3, 1)
             direction = _levelled(ahead.flatten(1)).reshape(ahead.shape).permute(0, 3, 1, 2)
-            parameter.mul_(1 - pace * MUON_RATE * DECAY).sub_(direction, alpha=pace * MUON_RATE)
-        gradient = torch.cat([_taken(parameter).flatten() for parameter in self._others])
-        mean = self._moments[0].lerp_(gradient, 1 - MOMENTUM) / (1 - MOMENTUM**self.steps)
-        square = self._moments[1].lerp_(gradient**2, 1 - SQUARE_MOMENTUM) / (1 - SQUARE_MOMENTUM**self.steps)
-        moves = (mean / (square.sqrt() + 1e-8)).split([parameter.numel() for parameter in self._others])
-        for parameter, move in zip(self._others, moves, strict=True):
-            parameter.sub_(move.view(parameter.shape), alpha=pace * ADAM_RATE)
+            parameter.mul_(1 - pace * MUON_RATE * MUON_DECAY).sub_(direction, alpha=pace * MUON_RATE)
+        self._adam.param_groups[0]["lr"] = pace * self._adam_rate
+        self._adam.step()
+        self._adam.zero_grad()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self.steps, "tensors": [*self._momenta, self._moments]}
+        return {"steps": self.steps, "momenta": self._momenta, "adam": self._adam.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]
-        for own, saved in zip([*self._momenta, self._moments], state["tensors"], strict=True):
+        for own, saved in zip(self._momenta, state["momenta"], strict=True):
             own.copy_(saved)
-
-
-def _taken(parameter: Tensor) -> Tensor:
-    gradient, parameter.grad = parameter.grad, None
-    assert gradient is not None
-    return gradient
+        self._adam.load_state_dict(state["adam"])
+        # The fused step walks memory in order, so each moment must be laid out as its parameter is.
+        for parameter, moments in self._adam.state.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                moments[name] = torch.empty_like(parameter).copy_(moments[name])
 
 
 def _levelled(matrix: Tensor) -> Tensor:

@@ -111,7 +111,7 @@ class _Ground:
     def cut(
         self, centre: Floats, at: Floats, turn: Floats, metres_per_pixel: float, size_px: int, stride: int
     ) -> Crop:
-        """The picture's point `centre` (x, y) comes to lie at the share `at` of the crop's width and height."""
+        """The picture's point `centre` (x, y) lies at the share `at` of the crop's width and height."""
         scale = metres_per_pixel / self._example.metres_per_pixel
         linear = turn * scale
         corner = centre - linear @ (at * size_px)

@@ -1,16 +1,20 @@
 """The default network: classes, model uncertainty and a latent vector from one pass.
 
 It is made of plain convolutions, in widths that are multiples of 8, because a CPU runs and trains those near
-its peak, and depthwise ones far below it. Its uncertainty is the disagreement of several heads on one trunk.
-Each head reads its own half of the trunk's features and learns from its own crops, so they agree only where
-the labels pin the answer down. A shortcut from the first layer keeps plants that are two pixels wide.
+its peak, and depthwise ones far below it. A shortcut from the first layer keeps plants two pixels wide.
+
+Its uncertainty treats the last layer as Bayesian linear regression does: the logits' variance is the leverage
+of a pixel's features, which is large in the directions that training seldom met. That tells wrong pixels from
+right ones better than the disagreement of several heads, and costs training nothing.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-HEADS = 4
+MOST_SAMPLES = 8
+USUAL_SPREAD = 0.5  # the standard deviation of a logit, on ground like that of training
+MOMENTS_RATE, RIDGE = 0.05, 1e-3
 HALF, QUARTER, EIGHTH, SIXTEENTH = 16, 32, 48, 64  # the channels at each resolution
 
 
@@ -26,11 +30,9 @@ def doubled(features: Tensor) -> Tensor:
 
 class Small(nn.Module):
     stride = 2
-    reads: Tensor  # [head, feature]
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.classes = classes
         self.to_half = layer(3, HALF, 4, 2)
         self.to_quarter = layer(HALF, QUARTER, 4, 2)
         self.to_eighth = layer(QUARTER, EIGHTH, 3, 2)
@@ -40,10 +42,9 @@ class Small(nn.Module):
         self.from_sixteenth = layer(SIXTEENTH, EIGHTH, 1)
         self.from_eighth = layer(EIGHTH, QUARTER)
         self.from_quarter = layer(QUARTER, QUARTER)
-        self.heads = nn.Conv2d(QUARTER, HEADS * classes * self.stride**2, 1)
+        self.heads = nn.Conv2d(QUARTER, classes * self.stride**2, 1)
         self.detail = nn.Conv2d(HALF, classes, 1, bias=False)
-        turn = (torch.arange(QUARTER) - torch.arange(HEADS)[:, None]) % HEADS
-        self.register_buffer("reads", (turn < HEADS // 2).float(), persistent=False)
+        self.doubt = _Doubt(QUARTER, classes)
         nn.init.zeros_(self.detail.weight)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,16 +58,36 @@ class Small(nn.Module):
         eighth = self.from_eighth(eighth + doubled(self.from_sixteenth(latent)))
         features = self.from_quarter(quarter + doubled(eighth))
         # A subtraction, because the trunk's additions are the ones that int8 takes over.
-        return self._logits(features) - self.detail(half), latent
+        logits = functional.pixel_shuffle(self.heads(features), self.stride) - self.detail(half)
+        return self.doubt(logits, features), latent
 
-    def _logits(self, features: Tensor) -> Tensor:
-        weights = self.heads.weight.reshape(HEADS, -1, QUARTER) * self.reads[:, None]
-        assert self.heads.bias is not None
+
+class _Doubt(nn.Module):
+    """Turns logits into samples of them, at the corners of a simplex whose size is the pixel's leverage."""
+
+    moments: Tensor  # [feature, feature]: a running mean of the features' outer products
+    whitening: Tensor
+    corners: Tensor  # [sample, class, 1, 1]
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        samples = min(classes, MOST_SAMPLES)
+        raised = torch.arange(classes) % samples == torch.arange(samples)[:, None]
+        corners = raised * USUAL_SPREAD * (samples / features) ** 0.5
+        self.register_buffer("corners", corners[..., None, None], persistent=False)
+        self.register_buffer("moments", torch.eye(features))
+        self.register_buffer("whitening", torch.eye(features)[..., None, None].clone())
+
+    def forward(self, logits: Tensor, features: Tensor) -> Tensor:
         if self.training:
-            head = torch.arange(len(features)) % HEADS
-            biases = self.heads.bias.reshape(HEADS, -1, 1)
-            logits = torch.baddbmm(biases[head], weights[head], features.flatten(2))
-            return functional.pixel_shuffle(logits.unflatten(2, features.shape[2:]), self.stride)
-        logits = functional.conv2d(features, weights.reshape(-1, QUARTER, 1, 1), self.heads.bias)
-        logits = logits.reshape(HEADS, self.classes * self.stride**2, *features.shape[2:])
-        return functional.pixel_shuffle(logits, self.stride)
+            some = features.detach()[..., ::2, ::2].transpose(0, 1).flatten(1)
+            self.moments.lerp_(some @ some.T / some.shape[1], MOMENTS_RATE)
+            return logits
+        white = functional.conv2d(features, self.whitening)
+        return logits + self.corners * doubled((white * white).sum(1, keepdim=True).sqrt())
+
+    def train(self, mode: bool = True) -> "_Doubt":
+        if self.training and not mode:
+            ridge = RIDGE * self.moments.diagonal().mean() * torch.eye(len(self.moments)).to(self.moments)
+            self.whitening[..., 0, 0] = torch.linalg.cholesky(self.moments + ridge).inverse()
+        return super().train(mode)

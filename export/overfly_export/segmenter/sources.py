@@ -35,7 +35,7 @@ def load_scenes(
             described = True
         else:
             raise InputError(
-                f"{name} is no labelled scene; give a folder with world.yaml, a folder with images/ and masks/, "
+                f"{name} is no labelled scene; give a folder with world.yaml, one with images/ and masks/, "
                 "or generated fields such as crops:0-9"
             )
         _require_room(scenes)

@@ -195,6 +195,60 @@ def ablation(
     print(table(results))
 
 
+@app.command()
+def segmentation(
+    scenes: Annotated[
+        list[str] | None, Argument(metavar="[WORLD]...", help="To train on. By default, generated crops.")
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        Option(metavar="WORLD", help="May be repeated. Without it, each scene is split by area."),
+    ] = None,
+    minutes: Annotated[
+        float, Option(metavar="N", min=0.001, max=1440, help="Of CPU time, to train each network.")
+    ] = 1.0,
+    studies: Annotated[
+        list[str] | None,
+        Option(
+            "--study", metavar="NAME", help="networks, passes, placement, ensemble or all; may be repeated."
+        ),
+    ] = None,
+    passes: Annotated[int, Option(metavar="N", min=2, max=50, help="The most, with dropout.")] = 20,
+    rates: Annotated[
+        list[float] | None,
+        Option("--dropout", metavar="P", min=0.01, max=0.9, help="For placement: 0.5; may be repeated."),
+    ] = None,
+    members: Annotated[int, Option(metavar="N", min=2, max=16, help="Of the largest ensemble.")] = 4,
+    tiles: Annotated[int, Option(metavar="N", min=1, max=1000, help="To test on, at each resolution.")] = 16,
+    seed: Seed = 0,
+    json: Json = None,
+    resume: Annotated[bool, Option("--resume", help="Keep the trainings that --json already holds.")] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Thesis chapter 6: the segmentation networks, given the same time to learn."""
+    from overfly_tools.cli.networks import require_extra
+
+    require_writable(json, "--json", ".json")
+    require_extra()
+    from overfly_tools.bench import segmentation as bench
+    from overfly_tools.bench.segmentation_trial import Setup
+
+    unseen = tuple(test or (() if scenes else bench.GENERATED_TEST))
+    setup = Setup(tuple(scenes or bench.GENERATED), unseen, minutes, tiles, passes, seed)
+    with _progress("training") as shown:
+        results = bench.bench_segmentation(
+            setup,
+            studies or bench.USUAL_STUDIES,
+            rates or [0.5],
+            members,
+            json,
+            resume=resume,
+            jobs=jobs,
+            on_progress=shown,
+        )
+    print(bench.table(results))
+
+
 def _campaign(
     name: str,
     planners: list[str] | None,

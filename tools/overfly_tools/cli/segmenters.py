@@ -42,7 +42,8 @@ def train(out: Path, shape: dict[str, Any], *, resume: bool, jobs: int | None, *
         course = Course(shape=shape, **options)
         scores = train_course(course, out, resume=resume, began_s=began_s, on_step=show).scores
     print(
-        f"On the ground held back: mIoU {scores['miou']:.3f}, calibration error {scores['calibration_error']:.3f}."
+        f"On the ground held back: mIoU {scores['miou']:.3f}, "
+        f"calibration error {scores['calibration_error']:.3f}."
     )
     for name, score in scores["iou"].items():
         print(f"  {name:<16} " + ("not met there" if score is None else f"IoU {score:.3f}"))
