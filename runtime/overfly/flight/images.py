@@ -8,6 +8,8 @@ height.
 import io
 import math
 from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +17,12 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
+from overfly.arrays import Picture
+from overfly.errors import InputError
 from overfly.flight.folder import to_json
+from overfly.flight.recording import Recording
 from overfly.sensing.camera import Camera, Pixels, Pose
+from overfly.sensing.posed import PosedImage
 
 _SHIFT = 0.75  # of the footprint, along either of its sides
 _SKEW = 0.03  # of its area: the corners that a diagonal step leaves out
@@ -72,6 +78,32 @@ class Picker:
             abs(math.remainder(new.yaw_rad - old.yaw_rad, math.pi)) / _TURN_RAD,
             abs(math.log(new_m / old_m, _HEIGHT_RATIO)),
         )
+
+
+def stored_images(folder: Path | str) -> list[PosedImage]:
+    """Every image of a flight that is still there, oldest first."""
+    recording = Recording(folder)
+    camera = Camera.of(recording.mission)
+    return [
+        PosedImage(path.name, Pose(*record.fields["pose"]), camera, partial(_read, path))
+        for record in recording.records("image")
+        if (path := recording.image_path(record))
+    ]
+
+
+def candidate_images(folder: Path | str) -> list[PosedImage]:
+    """Those that a labels flight offers for labelling, the worthiest first. Other flights offer none."""
+    worth = {r.fields["name"]: r.fields.get("worth") for r in Recording(folder).records("image")}
+    offered = [image for image in stored_images(folder) if worth[image.name] is not None]
+    return sorted(offered, key=lambda image: -worth[image.name])
+
+
+def _read(path: Path) -> Picture:
+    try:
+        with Image.open(path) as image:
+            return np.array(image.convert("RGB"))
+    except OSError:
+        raise InputError(f"{path} is damaged: copy it from the aircraft again, or delete it") from None
 
 
 class Geotag(NamedTuple):
