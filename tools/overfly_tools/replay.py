@@ -22,7 +22,7 @@ from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
 from overfly.planners.registry import LEARNED
-from overfly.sensing.observation import read_look
+from overfly.sensing.observation import ClassObservation, read_look
 from overfly_tools.plugin import find_planner
 
 CUT_OFF = "the recording was cut off"
@@ -69,8 +69,10 @@ def replay(
 def _run(recording: Recording, surveyor: Surveyor) -> tuple[int, list[bool]]:
     """The number of frames, and whether each plan came out as recorded."""
     frames, identical, begun = 0, [], False
-    for record in recording.records("observation", "airspace", "plan"):
-        if record.kind == "observation":
+    for record in recording.records("prior", "observation", "airspace", "plan"):
+        if record.kind == "prior":
+            surveyor.start_from(ClassObservation.from_bytes(record.data))
+        elif record.kind == "observation":
             surveyor.fuse(read_look(record.data))
             frames += 1
         elif record.kind == "airspace":

@@ -37,6 +37,7 @@ class Shot(NamedTuple):
     time_s: float
     pose: Pose  # the camera's
     image: Pixels
+    worth: float | None = None  # if it is a candidate for labelling
 
 
 class Picker:
@@ -50,6 +51,9 @@ class Picker:
         """The frame to keep now, if any: this one, or the one at which the aircraft turned back."""
         if shot.image.size == 1:  # a point sensor's reading makes no picture
             return None
+        if shot.worth is not None:
+            self._farthest, self._farthest_change = shot, math.inf
+            return self.rest()
         change = self._change(self._kept, shot.pose) if self._kept else math.inf
         if change > self._farthest_change:
             self._farthest, self._farthest_change = shot, change

@@ -47,7 +47,8 @@ _SAVE_TIMEOUT_S = 3.0
 _CLOSE_TIMEOUT_S = 20.0
 _TLOG_TIME = struct.Struct(">Q")  # microseconds since 1970, before each packet
 # Left out where they are unused, since earlier releases refuse them.
-_CLASS_KEYS = {"interest": {"classes", "cover_percent"}, "sensor": {"model"}}
+_CLASS_KEYS = {"interest": {"classes", "cover_percent", "labels"}, "sensor": {"model"}}
+_LABEL_KEYS = {"interest": {"labels"}}
 
 P = ParamSpec("P")
 
@@ -76,6 +77,7 @@ class Recorder:
         threaded: bool,
         earlier: "Recording | None" = None,
         card: "ModelCard | None" = None,
+        prior: "Look | None" = None,
     ) -> None:
         """`earlier` is the flight that this one resumes, as `restore` returns it."""
         self.folder = Path(folder)
@@ -88,10 +90,11 @@ class Recorder:
         self._clock_to_unix_s: float | None = None
         self._home_amsl_m: float | None = None
         self._flew = False
+        unused = _CLASS_KEYS if not card else None if mission.interest.labels else _LABEL_KEYS
         header = {
             "format": FORMAT,
             "seed": seed,
-            "mission": mission.model_dump(mode="json", exclude=None if card else _CLASS_KEYS),
+            "mission": mission.model_dump(mode="json", exclude=unused),
             "site": site.to_json(),
             **({"segmenter": card._asdict()} if card else {}),
         }
@@ -99,6 +102,9 @@ class Recorder:
             # Of two programs given the same folder, only one gets past this.
             (self.folder / IMAGES).mkdir(parents=True)
             try:
+                if prior:  # first, since that is when the map took it in
+                    with closing(Log(self.folder / JOURNAL)) as journal:
+                        journal.append(Record("prior", 0.0, {}, prior.to_bytes()).to_bytes(), durable=False)
                 self._image_numbers = itertools.count(1 + (self._carry_over(earlier) if earlier else 0))
                 write_whole(self.folder / HEADER, to_json(header, 1))
                 self._writer = Writer(self.folder, threaded=threaded)
@@ -115,12 +121,12 @@ class Recorder:
         self._writer.packet(_TLOG_TIME.pack(int(unix_s * 1e6)) + data)
 
     @_never_raises
-    def observation(self, observation: "Look", image: Pixels) -> None:
-        """`image` may be written later, so the caller must not change it."""
+    def observation(self, observation: "Look", image: Pixels, worth: float | None = None) -> None:
+        """`image` may be written later, so the caller must not change it. A candidate has a `worth`."""
         self._flew = True
         self._writer.record(Record("observation", observation.time_s, {}, observation.to_bytes()))
         with self._picking:
-            self._keep(self._picker.offer(Shot(observation.time_s, observation.pose, image)))
+            self._keep(self._picker.offer(Shot(observation.time_s, observation.pose, image, worth)))
 
     @_never_raises
     def position(self, time_s: float, pose: Pose) -> None:
@@ -189,7 +195,7 @@ class Recorder:
         jpeg, scale = encode(shot, geotag)
         write_whole(self.folder / IMAGES / name, jpeg, durable=self._threaded)
         fields = {"name": name, "pose": shot.pose, "alt_amsl_m": geotag.alt_amsl_m, **scale}
-        return Record("image", shot.time_s, fields)
+        return Record("image", shot.time_s, fields if shot.worth is None else {**fields, "worth": shot.worth})
 
     def _carry_over(self, earlier: "Recording") -> int:
         """Copy in what earlier flights saw, so that this folder stands alone. Gives the last image number."""

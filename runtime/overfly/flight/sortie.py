@@ -112,6 +112,7 @@ class Sortie:
             threaded=threaded,
             earlier=self.earlier,
             card=self.surveyor.card,
+            prior=self.surveyor.prior,
         )
         try:
             self._flight = Flight(

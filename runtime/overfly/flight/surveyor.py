@@ -4,8 +4,9 @@ It does no I/O and reads no clock, so the same calls in the same order give the 
 That is what makes a replay exact. One thread uses it at a time.
 """
 
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -14,10 +15,13 @@ import numpy as np
 import shapely
 
 from overfly.arrays import Floats
+from overfly.errors import InputError
 from overfly.flight.images import Picker, Shot
+from overfly.maps.candidates import Candidates
 from overfly.maps.cover import CoverMap
 from overfly.maps.gaussian import GaussianMap
 from overfly.maps.interest import HotSpots, Objective
+from overfly.maps.labels import LabelMap, as_look
 from overfly.maps.points import PointMap, PointSpots
 from overfly.maps.pooling import pool
 from overfly.maps.survey_view import survey_view
@@ -31,8 +35,9 @@ from overfly.planners.motion import Motion
 from overfly.planners.registry import LEARNED, PLANNERS
 from overfly.sensing.camera import Camera, Pixels, Pose
 from overfly.sensing.class_sensor import ClassSensor, ModelCard
-from overfly.sensing.footprint import cells_around, mark_inspected
+from overfly.sensing.footprint import INSPECTION_BAND, cells_around, mark_inspected
 from overfly.sensing.observation import ClassObservation, Look
+from overfly.sensing.posed import PosedImage
 from overfly.sensing.projection import place_reading, project
 from overfly.sensing.scores import entropy
 from overfly.sensing.segmenter import Segmenter
@@ -59,10 +64,20 @@ class Surveyor:
         self.motion = Motion(float(mission.flight.speed_mps))
         low_m, high_m = mission.flight.altitude_m
         self._map: GaussianMap | PointMap | CoverMap
-        self._interest: Objective | CoverMap
+        self._interest: Objective | CoverMap | LabelMap
         self._place: Callable[[Pixels, Camera, Pose, Grid, float], Look | None]
+        self.labels: LabelMap | None = None  # these three only in a labels mission
+        self.candidates: Candidates | None = None
+        self.prior: ClassObservation | None = None  # what it started from
+        self._judged: tuple[Look | None, float | None] = None, None
         if mission.sensor.model and not card:
-            sensor = ClassSensor(Segmenter.load(mission.sensor.model), self.camera)
+            segmenter = Segmenter.load(mission.sensor.model)
+            if mission.interest.labels == "novelty" and not segmenter.manifest.latents:
+                raise InputError(
+                    "interest.labels: novelty needs a model that knows what it was trained on; "
+                    "use entropy, or a model from overfly train segmenter"
+                )
+            sensor = self._sensor = ClassSensor(segmenter, self.camera, traits=bool(mission.interest.labels))
             card, self._place, self.provider = sensor.card, sensor.observe, sensor.provider
         self.card, self.classes = card, card.classes if card else None
         if card:
@@ -72,6 +87,10 @@ class Surveyor:
             )
             self._picker = Picker(self.camera, low_m)  # it chooses as the recorder's does
             self._band_m = (low_m, min(high_m, max(low_m, card.heights_m()[1])))
+            if mission.interest.labels:
+                self.labels = self._interest = self._label_map()
+                self.candidates = Candidates(self.labels, self.camera, low_m)
+                self._band_m = (low_m, low_m)  # a score from higher up is of pictures that nobody will label
         elif mission.sensor.kind == "point":
             self._map = PointMap(site.grid, site.inside, self.camera, low_m)
             self._interest, self._place = PointSpots(mission.interest, self._map), place_reading
@@ -99,7 +118,10 @@ class Surveyor:
     def fuse(self, look: Look) -> None:
         if isinstance(look, ClassObservation):
             self._class_map.fuse(look)
-            if kept := self._picker.offer(Shot(look.time_s, look.pose, look.cover)):
+            if self.labels:
+                self.worth(look)
+                self.labels.fuse(look)
+            elif kept := self._picker.offer(Shot(look.time_s, look.pose, look.cover)):
                 row, column, _, _ = cells_around(self.site.grid, self.camera, kept.pose)
                 self._class_map.scores.count_image(row, column, kept.image > 127)
         else:
@@ -107,6 +129,54 @@ class Surveyor:
             self._map.fuse(look)
         low_m = self.mission.flight.altitude_m[0]
         mark_inspected(self.inspected_s, self.site.grid, self.camera, look.pose, low_m, look.time_s)
+
+    def worth_labelling(self, look: Look) -> bool:
+        """Whether this frame becomes a candidate training image. Ask just before or after fusing it."""
+        return self.worth(look) is not None
+
+    def worth(self, look: Look) -> float | None:
+        """What the frame is worth, if it becomes a candidate. It is judged once, however often asked."""
+        if self.candidates and isinstance(look, ClassObservation) and look is not self._judged[0]:
+            self._judged = look, self.candidates.offer(look)
+        return self._judged[1]
+
+    def recall(self, images: Iterable[PosedImage], trained: Collection[str] = ()) -> None:
+        """Start from what the present model makes of stored images, of which it learnt from `trained`."""
+        self.start_from_bands(self.map_images(images, trained))
+
+    def map_images(self, images: Iterable[PosedImage], trained: Collection[str]) -> Floats:
+        """The bands of a `LabelMap` of these images alone. Those from higher up count only if trained on."""
+        labels, highest_m = self._label_map(), INSPECTION_BAND[1] * self.mission.flight.altitude_m[0]
+        images = list(images)
+        if not any(image.pose.height_m <= highest_m for image in images):
+            highest_m = math.inf
+        for image in images:
+            if image.pose.height_m <= highest_m or image.name in trained:
+                look = self._sensor.observe(image.read(), image.camera, image.pose, self.site.grid, 0.0)
+                if look and look.traits is not None:
+                    labels.fuse(look)
+                    if image.name in trained:
+                        labels.hold(look)
+        return labels.bands()
+
+    def start_from_bands(self, bands: Floats) -> None:
+        low_m = self.mission.flight.altitude_m[0]
+        self.start_from(as_look(bands, low_m, self._sensor.confusion(low_m)))
+
+    def start_from(self, prior: ClassObservation) -> None:
+        """Once, before any frame. That ground counts as seen, but not as flown."""
+        assert self.labels
+        assert self.prior is None
+        self.prior = prior
+        self._class_map.fuse(prior)
+        self.labels.fuse(prior)
+
+    def _label_map(self) -> LabelMap:
+        score = self.mission.interest.labels
+        assert self.classes
+        assert score, "only a labels mission has one"
+        footprint_m2 = math.prod(self.camera.footprint_m(self.mission.flight.altitude_m[0]))
+        return LabelMap(self.site.grid, self.site.inside, len(self.classes), score, footprint_m2)
 
     def plan(self, situation: Situation) -> Floats:
         assert self._planner is not None, "begin() comes first"
@@ -145,7 +215,8 @@ class Surveyor:
 
     def layers(self) -> dict[str, Floats]:
         """The "uncertainty", "novelty", "hits" and "training" count of each cell."""
-        return self._class_map.scores.by_name()
+        layers = self._class_map.scores.by_name()
+        return {**layers, "training": self.labels.training.astype(np.float32)} if self.labels else layers
 
     @property
     def _class_map(self) -> CoverMap:

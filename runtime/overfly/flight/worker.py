@@ -129,7 +129,7 @@ class Worker:
             if observation := self._surveyor.observe(image, pose, time_s):
                 self._surveyor.fuse(observation)
                 self.frame_times.add(time.perf_counter() - started_s)
-                self._recorder.observation(observation, image)
+                self._recorder.observation(observation, image, self._surveyor.worth(observation))
         except Exception as error:
             self.failures_in_a_row += 1
             if self.failures_in_a_row == 1:

@@ -8,7 +8,7 @@ import difflib
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import yaml
 from pydantic import (
@@ -115,15 +115,26 @@ def _names(value: Any) -> Any:
     return tuple(str(name).strip() for name in names)
 
 
-class Interest(_Section):
-    not_built = {"labels": "use above, below, highest_percent, lowest_percent or classes"}
+Score = Literal["entropy", "uncertainty", "novelty"]
 
+
+def _score(value: Any) -> str | None:
+    word = str(value).strip().lower()
+    if word in ("false", "no", "off"):
+        return None
+    if word not in (*get_args(Score), "true", "yes", "on"):
+        raise ValueError(f"{word[:40]!r} is not an objective; {nearest_name(word, ['true', *get_args(Score)])}")
+    return word if word in get_args(Score) else "entropy"
+
+
+class Interest(_Section):
     above: Number | None = None
     below: Number | None = None
     highest_percent: Percent | None = None
     lowest_percent: Percent | None = None
     classes: Annotated[tuple[str, ...], BeforeValidator(_names)] | None = None
     cover_percent: Percent | None = None
+    labels: Annotated[Score | None, BeforeValidator(_score)] = None
 
     @model_validator(mode="after")
     def _exactly_one(self) -> "Interest":
@@ -132,7 +143,9 @@ class Interest(_Section):
                 "cover_percent goes with classes; add them, such as classes: [weed], or remove it"
             )
         if sum(value is not None for key, value in self if key != "cover_percent") != 1:
-            raise ValueError("give exactly one of above, below, highest_percent, lowest_percent and classes")
+            raise ValueError(
+                "give exactly one of above, below, highest_percent, lowest_percent, classes and labels"
+            )
         return self
 
     @property
@@ -148,7 +161,7 @@ class Interest(_Section):
                 raise InputError(
                     f"interest.classes: the model has no class {name!r}; {nearest_name(name, classes)}"
                 )
-        return [name in map(str.casefold, ours) for name in known]
+        return [bool(self.labels) or name in map(str.casefold, ours) for name in known]
 
 
 class Sensor(_Section):
@@ -221,14 +234,16 @@ class Mission(_Section):
 
     @model_validator(mode="after")
     def _interest_suits_the_sensor(self) -> "Mission":
-        if self.interest.classes and self.sensor.kind != "segmentation":
+        key = "labels" if self.interest.labels else "classes" if self.interest.classes else None
+        if key and self.sensor.kind != "segmentation":
             raise ValueError(
-                f"interest.classes needs a sensor that sees classes, not a {self.sensor.kind} one; "
+                f"interest.{key} needs a sensor that sees classes, not a {self.sensor.kind} one; "
                 "set sensor.kind: segmentation and sensor.model"
             )
-        if not self.interest.classes and self.sensor.kind == "segmentation":
+        if not key and self.sensor.kind == "segmentation":
             raise ValueError(
-                "a segmentation sensor gives classes, not values; set interest.classes, such as [weed]"
+                "a segmentation sensor gives classes, not values; set interest.classes, such as [weed], "
+                "or interest.labels: true"
             )
         return self
 

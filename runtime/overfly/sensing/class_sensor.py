@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from overfly.arrays import Picture
+from overfly.arrays import Floats, Picture
 from overfly.errors import OverflyError
 from overfly.mission.grid import Grid
 from overfly.models.segmenter_graph import shrunk
@@ -18,6 +18,7 @@ from overfly.sensing.camera import Camera, Pose
 from overfly.sensing.observation import ClassObservation
 from overfly.sensing.projection import project_layers
 from overfly.sensing.segmenter import Segmenter
+from overfly.sensing.traits import colour_features, traits_of
 
 BLACK = 6  # of 255, in every channel, which leaves room for noise
 BLOCK_PX = 4  # it is judged on blocks, since a lone black pixel is a shadow
@@ -39,8 +40,8 @@ class ModelCard(NamedTuple):
 
 
 class ClassSensor:
-    def __init__(self, segmenter: Segmenter, camera: Camera) -> None:
-        self._segmenter, self.provider = segmenter, segmenter.provider
+    def __init__(self, segmenter: Segmenter, camera: Camera, *, traits: bool = False) -> None:
+        self._segmenter, self.provider, self._traits = segmenter, segmenter.provider, traits
         self._size = segmenter.input_size(camera.width_px, camera.height_px)
         focal_px = camera.focal_px * math.sqrt(math.prod(self._size) / camera.width_px / camera.height_px)
         finest_m, coarsest_m = segmenter.manifest.resolutions_m or (None, None)
@@ -60,7 +61,7 @@ class ClassSensor:
             usual = np.full((1, 1, 3), cv2.mean(blocks, ~blank)[:3], np.uint8)
             fill, where = (cv2.resize(a, self._size, interpolation=cv2.INTER_NEAREST) for a in (usual, blank))
             image = np.asarray(cv2.copyTo(fill, where, image.copy()), np.uint8)
-        probabilities, uncertainty, novelty = self._segmenter(image, math.inf)
+        (probabilities, uncertainty, novelty), latent = self._segmenter.with_latent(image, math.inf)
         layers = np.concatenate([probabilities, uncertainty[None], novelty[None]], dtype=np.float32)
         if not np.isfinite(layers).all():
             raise OverflyError("the segmentation model gave numbers that are not finite")
@@ -68,5 +69,11 @@ class ClassSensor:
             layers[0][cv2.resize(blank, layers.shape[:0:-1]) > 0] = np.nan
         if (patch := project_layers(layers, camera, pose, grid)) is None:
             return None
-        confusion = self._segmenter.confusion(pose.height_m / self.card.focal_px)
-        return ClassObservation.of(time_s, pose, *patch, confusion)
+        traits = None
+        if self._traits:
+            features = colour_features(blocks) if latent is None else latent
+            traits = traits_of(features, probabilities, camera, pose, grid)
+        return ClassObservation.of(time_s, pose, *patch, self.confusion(pose.height_m), traits)
+
+    def confusion(self, height_m: float) -> Floats:
+        return self._segmenter.confusion(height_m / self.card.focal_px)

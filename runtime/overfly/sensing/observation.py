@@ -51,6 +51,7 @@ class ClassObservation:
     cover: NDArray[np.uint8]  # as in `Observation`, and 0 where no pixel had data
     score_ranges: tuple[float, float]  # the uncertainty and the novelty that level 255 stands for
     confusion: NDArray[np.float16]  # [true, predicted], at this look's ground resolution
+    traits: NDArray[np.uint8] | None = None  # [layer, row, column] in a labels flight: see `sensing.traits`
 
     @classmethod
     def of(
@@ -62,6 +63,7 @@ class ClassObservation:
         means: Floats,
         cover: NDArray[np.uint8],
         confusion: Floats,
+        traits: NDArray[np.uint8] | None = None,
     ) -> "ClassObservation":
         """`means` has the layers of `levels`, and NaN where a cell has no data."""
         cover, means = cover * np.isfinite(means[0]), np.fmax(means, 0)
@@ -70,7 +72,8 @@ class ClassObservation:
         means[-1] /= novelty
         levels = (255 * np.sqrt(np.minimum(means, 1)) + 0.5).astype(np.uint8)
         levels[0] |= ~levels[:-2].any(axis=0)
-        return cls(time_s, pose, row, column, levels, cover, (uncertainty, novelty), confusion.astype("<f2"))
+        ranges = uncertainty, novelty
+        return cls(time_s, pose, row, column, levels, cover, ranges, confusion.astype("<f2"), traits)
 
     @property
     def shares(self) -> Floats:
@@ -90,6 +93,7 @@ class ClassObservation:
         """A mark; time, pose, ranges (doubles); row, column, layers, rows, columns; the arrays, deflated."""
         numbers = (self.time_s, *self.pose, *self.score_ranges, self.row, self.column, *self.levels.shape)
         arrays = self.levels.tobytes() + self.cover.tobytes() + self.confusion.tobytes()
+        arrays += b"" if self.traits is None else self.traits.tobytes()
         return _CLASS_HEAD.pack(_CLASS_MARK, *numbers) + zlib.compress(arrays, 1)
 
     @classmethod
@@ -99,10 +103,10 @@ class ClassObservation:
         )
         arrays, size = zlib.decompress(data[_CLASS_HEAD.size :]), (layers + 1) * rows * columns
         rasters = np.frombuffer(arrays, np.uint8, size).reshape(layers + 1, rows, columns)
-        confusion = np.frombuffer(arrays, "<f2", offset=size).reshape(layers - 2, layers - 2)
-        return cls(
-            time_s, Pose(*pose), row, column, rasters[:-1], rasters[-1], (uncertainty, novelty), confusion
-        )
+        confusion = np.frombuffer(arrays, "<f2", (layers - 2) ** 2, size).reshape(layers - 2, layers - 2)
+        rest, ranges = arrays[size + confusion.nbytes :], (uncertainty, novelty)
+        traits = np.frombuffer(rest, np.uint8).reshape(-1, rows, columns) if rest else None
+        return cls(time_s, Pose(*pose), row, column, rasters[:-1], rasters[-1], ranges, confusion, traits)
 
 
 Look = Observation | ClassObservation

@@ -25,6 +25,7 @@ class Segmenter:
         self._graph, self.manifest, self.provider = graph, graph.manifest, graph.provider
         self.classes = graph.manifest.classes
         self._known = graph.manifest.latents.vectors() if graph.manifest.latents else None
+        self._usual = np.empty(0) if self._known is None else scores.unit_vectors(self._known).mean(axis=0)
 
     @classmethod
     def load(cls, path: Path | str) -> "Segmenter":
@@ -42,12 +43,19 @@ class Segmenter:
 
     def __call__(self, rgb: Picture, most_pixels: float = MOST_PIXELS) -> Segmentation:
         """An image of more than `most_pixels` is scaled down first."""
+        return self.with_latent(rgb, most_pixels)[0]
+
+    def with_latent(self, rgb: Picture, most_pixels: float) -> tuple[Segmentation, Floats | None]:
+        """And the unit latent vectors [feature, row, column] less the mean training one, if that is known."""
         probabilities, uncertainty, latent = self._graph(rgb, most_pixels)
+        centred = None
         size = probabilities.shape[:0:-1]
         if latent is None or self._known is None:
             novelty: Floats = np.zeros(probabilities.shape[1:], np.float32)
         else:
             coarse = scores.novelty(latent, self._known, self.manifest.neighbours)
             novelty = cv2.resize(coarse, size, interpolation=cv2.INTER_NEAREST)
+            unit = latent / np.maximum(np.linalg.norm(latent, axis=0), scores.TINY)
+            centred = unit - self._usual[:, None, None]
         doubt = scores.entropy(probabilities) if uncertainty is None else cv2.resize(uncertainty[0], size)
-        return Segmentation(probabilities, doubt, novelty)
+        return Segmentation(probabilities, doubt, novelty), centred

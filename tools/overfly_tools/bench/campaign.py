@@ -123,13 +123,13 @@ def run_campaign(
 def _entrants(
     planners: list[str], rewards: list[str], benchmark: Benchmark
 ) -> dict[str, Callable[..., Record]]:
-    from overfly.planners.registry import LEARNED, PLANNERS
+    from overfly.planners.registry import FOR_LABELS, LEARNED, PLANNERS
     from overfly_tools.bench.networks import find_trained
 
     for reward in rewards:
         require_reward(reward)
     entrants: dict[str, Callable[..., Record]] = {}
-    for name in planners or [name for name in PLANNERS if name not in LEARNED]:
+    for name in planners or [name for name in PLANNERS if name not in (*LEARNED, *FOR_LABELS)]:
         if name in benchmark.own:
             entrants[name] = partial(_fly_own, benchmark.own[name], rewards[0])
             continue
