@@ -4,6 +4,8 @@ The masks of the passes are drawn once, so a flight replays exactly and an expor
 lie along the batch axis, which broadcasting opens at the first dropout: the layers before it run only once.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,7 +15,7 @@ from overfly_export.segmenter.small import doubled, layer
 FIRST_GAIN = 0.1  # a block starts near the identity, or a network this deep learns little in a few minutes
 
 # The share of the dropout rate in each of ERFNet's 13 encoder blocks and 4 decoder blocks.
-PLACEMENTS: dict[str, list[float]] = {
+PLACEMENTS: dict[str, Sequence[float]] = {
     "all": [1] * 17,
     "standard": [0.1] * 5 + [1] * 8 + [0] * 4,
     "center": [0] * 9 + [1] * 6 + [0] * 2,

@@ -102,7 +102,8 @@ class Lesson:
                 its_counts = _counts(smaller, tiles, network)
                 if (
                     int8
-                    or miou(sum(its_counts)) >= miou(sum(_counts(graph, tiles, network))) - INT8_MIOU_LOSS
+                    or miou(np.sum(its_counts, 0))
+                    >= miou(np.sum(_counts(graph, tiles, network), 0)) - INT8_MIOU_LOSS
                 ):
                     graph, counts, precision = smaller, its_counts, "int8"
         total = np.sum(counts, axis=0)
