@@ -59,6 +59,7 @@ def int8_graph(graph: bytes, network: Network, pictures: Sequence[Floats]) -> by
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath, options.intra_op_num_threads = str(folded), 1
+        options.log_severity_level = 3  # it warns of the weights that are kept only for training
         onnxruntime.InferenceSession(graph, options, CPU)
         trunk = [node.name for node in onnx.load(folded).graph.node if _in_trunk(node)]
         logging.disable(logging.WARNING)  # it advises the folding that was just done
