@@ -41,6 +41,10 @@ class Segmenter:
         self._graph.tried(np.full((height_px, width_px, 3), 128, np.uint8))
         return self._graph.size_for(width_px, height_px)
 
+    def latent(self, rgb: Picture) -> Floats | None:
+        """[feature, row, column], if the model gives any."""
+        return self._graph(rgb).latent
+
     def __call__(self, rgb: Picture, most_pixels: float = MOST_PIXELS) -> Segmentation:
         """An image of more than `most_pixels` is scaled down first."""
         return self.with_latent(rgb, most_pixels)[0]
