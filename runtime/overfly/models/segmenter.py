@@ -79,6 +79,24 @@ class Latents(_Strict):
         return packed.reshape(-1, self.features).astype(np.float32)
 
 
+class HeldSquares(_Strict):
+    """The origin and the size of the squares of ground that retraining holds back at a site."""
+
+    lat_deg: float
+    lon_deg: float
+    side_m: Positive
+
+
+class LearnedFrom(_Strict):
+    """A flight whose labels a model was retrained on."""
+
+    flight: str  # the folder
+    from_model: str  # the same, from the model's folder
+    sha256: str  # of its header
+    labels: dict[str, dict[str, int]]  # by source: answers and masks
+    held: HeldSquares
+
+
 class SegmenterManifest(_Strict):
     format_version: int = FORMAT_VERSION
     classes: tuple[Annotated[str, Field(min_length=1)], ...] = Field(min_length=2, max_length=255)
@@ -92,6 +110,7 @@ class SegmenterManifest(_Strict):
     size_multiple: int = Field(32, ge=1, le=256)  # of the sides, where the graph leaves them open
     confusion: tuple[Confusion, ...] = ()
     trained_on: str | None = None
+    label_sets: tuple[LearnedFrom, ...] | None = None
     command: str | None = None
     seed: int | None = None
     scores: dict[str, Any] = {}
