@@ -79,7 +79,7 @@ def train(
         budget = Budget(steps=course.steps)
     else:
         allowed_s = course.seconds * (1 - fit.done)
-        left_s = allowed_s - _finishing_s(lesson, fit) - (time.monotonic() - began_s)
+        left_s = allowed_s - finishing_s(lesson, fit) - (time.monotonic() - began_s)
         budget = Budget(seconds=max(left_s, LEAST_LEARNING * allowed_s))
     fit.run(budget, after_step)
     about = {
@@ -93,7 +93,7 @@ def train(
     return manifest
 
 
-def _finishing_s(lesson: Lesson, fit: Fit) -> float:
+def finishing_s(lesson: Lesson, fit: Fit) -> float:
     """Judged from how long this machine takes over one tile."""
     network = fit.network.with_classes(lesson.classes)
     tiles = [tile for alike in lesson.tiles(network.shape) for tile in alike]
