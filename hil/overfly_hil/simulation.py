@@ -93,6 +93,15 @@ def simulate(
 def score_flight(sortie: Sortie, world: AnyWorld, exposures: Exposures) -> dict[str, Any]:
     """The "simulation" part of the summary, for this flight and those that it resumes."""
     mission, site, surveyor = sortie.mission, sortie.site, sortie.surveyor
+    if surveyor.labels:  # nothing is truly interesting, so there is no race
+        assert isinstance(world, SceneWorld)
+        return {
+            "world": world.name,
+            "flown_s": round(exposures.flown_s, 2),
+            **_of_classes(sortie, world)[1],
+            "rmse": None,
+            "cell_m": site.grid.cell_m,
+        }
     homes = (record.fields["home_xy"] for record in Recording(sortie.folder).records("airspace"))
     x_m, y_m = next(homes, likely_home_xy(site))
     airspace = Airspace(site, (x_m, y_m))

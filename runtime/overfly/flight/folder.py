@@ -22,10 +22,11 @@ MAP = "map.tif"
 COVERAGE = "coverage.tif"
 LAYERS = "layers.tif"
 HOTSPOTS = "hotspots.geojson"
+CANDIDATES = "candidates.geojson"
 PATH = "path.geojson"
 SUMMARY = "summary.json"
 REPORT = "report.html"
-RESERVED = (HEADER, JOURNAL, TLOG, IMAGES, MAP, COVERAGE, LAYERS, HOTSPOTS, PATH, SUMMARY, REPORT)
+RESERVED = (HEADER, JOURNAL, TLOG, IMAGES, MAP, COVERAGE, LAYERS, HOTSPOTS, CANDIDATES, PATH, SUMMARY, REPORT)
 
 
 def require_new_folder(path: Path | str) -> None:

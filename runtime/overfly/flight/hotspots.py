@@ -47,6 +47,7 @@ class Spots:
 def find_spots(site: Site, surveyor: "Surveyor") -> Spots:
     estimate, chance = surveyor.cover() if surveyor.classes else surveyor.estimate()[0], surveyor.chance()
     likely = site.inside & np.isfinite(surveyor.seen_from_m) & np.isfinite(estimate) & (chance >= 0.5)
+    likely &= surveyor.labels is None  # a labels flight looks for none
     count, labels = cv2.connectedComponents(likely.astype(np.uint8), connectivity=8)
     label = labels[likely] - 1
     value, probability = estimate[likely].astype(float), chance[likely]

@@ -6,6 +6,7 @@ height.
 """
 
 import io
+import json
 import math
 from datetime import datetime, timezone
 from functools import partial
@@ -19,7 +20,7 @@ from PIL.TiffImagePlugin import IFDRational
 
 from overfly.arrays import Picture
 from overfly.errors import InputError
-from overfly.flight.folder import to_json
+from overfly.flight.folder import CANDIDATES, to_json
 from overfly.flight.recording import Recording
 from overfly.sensing.camera import Camera, Pixels, Pose
 from overfly.sensing.posed import PosedImage
@@ -99,7 +100,14 @@ def candidate_images(folder: Path | str) -> list[PosedImage]:
     """Those that a labels flight offers for labelling, the worthiest first. Other flights offer none."""
     worth = {r.fields["name"]: r.fields.get("worth") for r in Recording(folder).records("image")}
     offered = [image for image in stored_images(folder) if worth[image.name] is not None]
-    return sorted(offered, key=lambda image: -worth[image.name])
+    path, ranks = Path(folder) / CANDIDATES, {}
+    if path.exists():  # a flight that was cut off has only the worth that each had when it was taken
+        try:
+            features = json.loads(path.read_text(encoding="utf-8-sig"))["features"]
+            ranks = {Path(f["properties"]["image"]).name: rank for rank, f in enumerate(features)}
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged: copy it from the aircraft again, or delete it") from None
+    return sorted(offered, key=lambda image: (ranks.get(image.name, math.inf), -worth[image.name]))
 
 
 def _read(path: Path) -> Picture:

@@ -23,6 +23,8 @@ from overfly.flight.journal import Record
 from overfly.flight.outcome import Outcome
 from overfly.flight.recording import Recording
 from overfly.flight.writer import Log
+from overfly.maps.candidates import Candidate
+from overfly.mission.grid import Grid
 from overfly.mission.site import Site
 from overfly.sensing.camera import Pose
 
@@ -68,7 +70,11 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
         takeoffs[0] = result["takeoff_s"]
     paths = _paths(site, notes["position"], takeoffs, result["flight_time_s"] or math.inf)
     spots = find_spots(site, surveyor)
-    features = to_features(spots, site, images, surveyor.camera, mission.flight.altitude_m[0])
+    if surveyor.candidates:
+        listing, features = names.CANDIDATES, _candidates(site, surveyor.candidates.ranked(), images)
+    else:
+        listing = names.HOTSPOTS
+        features = to_features(spots, site, images, surveyor.camera, mission.flight.altitude_m[0])
     seen, inspected = np.isfinite(surveyor.seen_from_m), np.isfinite(surveyor.inspected_s)
     areas = {"field": True, "seen": seen, "inspected": inspected, "hotspots": spots.rank > 0}
     areas["hotspots_inspected"] = inspected & (spots.rank > 0)
@@ -90,6 +96,7 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
             for k, cells in areas.items()
         },
         **_class_summary(site, surveyor, seen),
+        **_labels_summary(surveyor, len(features)),
         "images": len(images),
         "records_lost": sum(record.fields["records"] for record in notes["gap"]),
         **result,
@@ -101,8 +108,8 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
     }
     files = {
         **_maps(site, surveyor),
-        names.COVERAGE: _geotiff(site, coverage),
-        names.HOTSPOTS: to_json({"type": "FeatureCollection", "features": features}),
+        names.COVERAGE: geotiff(site, coverage),
+        listing: to_json({"type": "FeatureCollection", "features": features}),
         names.PATH: to_json({"type": "FeatureCollection", "features": paths}),
         f"{names.IMAGES}/geo.txt": _geo_txt(site, images),
         names.SUMMARY: to_json(summary, 1) + b"\n",
@@ -118,21 +125,56 @@ def _class_summary(site: Site, surveyor: "Surveyor", seen: Mask) -> dict[str, An
     if not (classes := surveyor.classes):
         return {}
     cells = np.bincount(surveyor.estimate()[0][site.inside & seen].astype(int), minlength=len(classes))
+    wanted = [] if surveyor.labels else surveyor.mission.interest.wanted(classes)
     return {
         "classes": list(classes),
-        "wanted_classes": list(compress(classes, surveyor.mission.interest.wanted(classes))),
+        "wanted_classes": list(compress(classes, wanted)),
         "class_m2": dict(zip(classes, (cells * site.grid.cell_m**2).round(2), strict=True)),
     }
+
+
+def _labels_summary(surveyor: "Surveyor", candidates: int) -> dict[str, Any]:
+    if not surveyor.labels:
+        return {}
+    known = np.count_nonzero(surveyor.prior.cover * surveyor.site.inside) if surveyor.prior else 0
+    return {
+        "objective": surveyor.mission.interest.labels,
+        "candidates": candidates,
+        "prior_m2": round(known * surveyor.site.grid.cell_m**2, 2),
+    }
+
+
+def _candidates(site: Site, ranked: list[Candidate], images: list[Record]) -> list[dict[str, Any]]:
+    """A point for each image that is offered for labelling, the worthiest first."""
+    worth = {candidate.pose: candidate.worth for candidate in ranked}
+    # A resumed flight may judge otherwise than the one that took an image, which then comes last.
+    offered = [(worth.get(Pose(*r.fields["pose"]), 0.0), r) for r in images if "worth" in r.fields]
+    features = []
+    for rank, (its_worth, record) in enumerate(sorted(offered, key=lambda pair: -pair[0]), 1):
+        pose = Pose(*record.fields["pose"])
+        lon_deg, lat_deg = lonlat(site, np.array([pose[:2]]))[0]
+        properties = {
+            "rank": rank,
+            "image": f"{names.IMAGES}/{record.fields['name']}",
+            "worth": float(f"{its_worth:.4g}"),
+            "lat": lat_deg,
+            "lon": lon_deg,
+            "image_height_m": round(pose.height_m, 1),
+        }
+        geometry = {"type": "Point", "coordinates": [lon_deg, lat_deg]}
+        features.append({"type": "Feature", "properties": properties, "geometry": geometry})
+    return features
 
 
 def _maps(site: Site, surveyor: "Surveyor") -> dict[str, bytes]:
     first, second = surveyor.estimate()
     if not (classes := surveyor.classes):
-        return {names.MAP: _geotiff(site, {"estimate": first, "standard deviation": second})}
+        return {names.MAP: geotiff(site, {"estimate": first, "standard deviation": second})}
     tags = {f"CLASS_{index}": name for index, name in enumerate(classes)}
+    sought = {"worth": surveyor.labels.worth()} if surveyor.labels else {"cover": surveyor.cover()}
     return {
-        names.MAP: _geotiff(site, {"class": first, "probability": second}, tags),
-        names.LAYERS: _geotiff(site, {"cover": surveyor.cover(), **surveyor.layers()}),
+        names.MAP: geotiff(site, {"class": first, "probability": second}, tags),
+        names.LAYERS: geotiff(site, {**sought, **surveyor.layers()}),
     }
 
 
@@ -147,9 +189,12 @@ def _utc(notes: list[Record], time_s: float | None) -> str | None:
     return f"{datetime.fromtimestamp(unix_s, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _geotiff(site: Site, bands: dict[str, Any], tags: dict[str, str] | None = None) -> bytes:
+def north_up(grid: Grid) -> Affine:
+    return Affine(grid.cell_m, 0, grid.west_m, 0, -grid.cell_m, grid.south_m + grid.rows * grid.cell_m)
+
+
+def geotiff(site: Site, bands: dict[str, Any], tags: dict[str, str] | None = None) -> bytes:
     grid = site.grid
-    north_m = grid.south_m + grid.rows * grid.cell_m
     with MemoryFile() as memory:
         with memory.open(
             driver="GTiff",
@@ -159,7 +204,7 @@ def _geotiff(site: Site, bands: dict[str, Any], tags: dict[str, str] | None = No
             dtype="float32",
             nodata=np.nan,
             crs=site.frame.crs,
-            transform=Affine(grid.cell_m, 0, grid.west_m, 0, -grid.cell_m, north_m),
+            transform=north_up(grid),
             compress="deflate",
             interleave="band",
         ) as raster:

@@ -9,7 +9,7 @@ from overfly.errors import InputError
 from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.spec import Mission
-from overfly.sensing.observation import read_look
+from overfly.sensing.observation import ClassObservation, read_look
 
 
 def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
@@ -22,6 +22,9 @@ def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
         raise InputError(
             f"cannot resume {folder}: {difference}; use that flight's mission, or leave out --resume"
         )
+    if surveyor.labels and not surveyor.prior:
+        for record in recording.records("prior"):
+            surveyor.start_from(ClassObservation.from_bytes(record.data))
     for record in recording.records("observation"):
         surveyor.fuse(read_look(record.data))
     return recording

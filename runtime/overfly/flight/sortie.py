@@ -54,6 +54,11 @@ class Sortie:
         check_budget(mission, site, airspace.home_xy)
         self.mission, self.site, self.folder, self.seed = mission, site, Path(out), seed
         self.surveyor = Surveyor(mission, site, seed=seed, planner=planner)
+        if self.surveyor.labels:
+            from overfly.flight.remap import start_from_maps  # with GDAL, which other flights load on landing
+
+            if ignored := start_from_maps(self.surveyor):
+                self.surveyor.notices.append(ignored)
         self.earlier = restore(self.surveyor, resume) if resume else None
         self._flight: Flight | None = None
 

@@ -120,7 +120,8 @@ class Surveyor:
             self._class_map.fuse(look)
             if self.labels:
                 self.worth(look)
-                self.labels.fuse(look)
+                if look.pose.height_m <= INSPECTION_BAND[1] * self._band_m[0]:  # the way home is higher
+                    self.labels.fuse(look)
             elif kept := self._picker.offer(Shot(look.time_s, look.pose, look.cover)):
                 row, column, _, _ = cells_around(self.site.grid, self.camera, kept.pose)
                 self._class_map.scores.count_image(row, column, kept.image > 127)

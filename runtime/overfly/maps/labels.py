@@ -109,7 +109,9 @@ class LabelMap:
     def _unlike(self) -> Floats:
         """The score, discounted for kind and class."""
         discounts = self.holdings.discounts().T.astype(np.float32)
-        discount = sum(share * table[self._kind] for share, table in zip(self._means, discounts, strict=False))
+        discount = sum(
+            share * table[self._kind] for share, table in zip(self._means, discounts, strict=False)
+        )
         return np.asarray(self._means[self._score] * discount)
 
     def _cells(self, look: ClassObservation) -> tuple[tuple[slice, slice], Floats]:

@@ -123,7 +123,9 @@ def _score(value: Any) -> str | None:
     if word in ("false", "no", "off"):
         return None
     if word not in (*get_args(Score), "true", "yes", "on"):
-        raise ValueError(f"{word[:40]!r} is not an objective; {nearest_name(word, ['true', *get_args(Score)])}")
+        raise ValueError(
+            f"{word[:40]!r} is not an objective; {nearest_name(word, ['true', *get_args(Score)])}"
+        )
     return word if word in get_args(Score) else "entropy"
 
 

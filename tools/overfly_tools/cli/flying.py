@@ -32,6 +32,7 @@ from overfly_tools.cli.terminal import announcing_compilation, flight_progress, 
 from overfly_tools.plugin import find_planner, raise_failure
 from overfly_tools.replay import replay as replay_flight
 from overfly_tools.report import build_report
+from overfly_tools.report.words import next_command
 
 FLIGHTS = Path("flights")
 LOWEST_GROUND_M, HIGHEST_GROUND_M = -500, 6000
@@ -64,9 +65,14 @@ def demo(scene: str, out: Path | None, seed: int, show: bool) -> None:
     else:
         raise InputError(f"there is no scene {scene!r}; use thermal or weeds")
     report = _simulate(mission, world, folder, seed)
-    has_display = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if show and report and has_display:
-        webbrowser.open(report.resolve().as_uri())
+    if show and report:
+        open_in_browser(report.resolve().as_uri())
+
+
+def open_in_browser(address: str) -> None:
+    """With no display, a text browser would take over the terminal."""
+    if sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        webbrowser.open(address)
 
 
 def simulator(autopilot: str, elevation_m: float | None, speed: float | None) -> rigs.OpenRig:
@@ -181,7 +187,10 @@ def _conclude(folder: Path, summary: dict[str, Any]) -> Path | None:
     if summary["end_reason"] == INTERRUPTED:
         print(f"flight: {folder}")
         raise KeyboardInterrupt
-    return _publish(folder)
+    report = _publish(folder)
+    if summary.get("candidates"):
+        print(f"Next, label its images: {next_command(folder)}")
+    return report
 
 
 def _publish(folder: Path) -> Path | None:

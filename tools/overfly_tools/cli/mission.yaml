@@ -11,14 +11,13 @@ interest:                 # what deserves a close look; give exactly one
   # lowest_percent: 5
   # above: 31.5           # in the sensor's own units
   # below: 0.4
-  # classes: [weed]       # with kind: segmentation
   # classes: [weed]       # with kind: segmentation; by the names in the model's manifest
   # cover_percent: 20     # with classes: how much of a cell they must cover
+  # labels: true          # with kind: segmentation; collect the images that would teach the model most
 
 sensor:
   kind: scalar            # one value a pixel, such as temperature or NDVI; or point, for one value in all
   # model: weeds.onnx     # with kind: segmentation, for a colour camera; its manifest lies beside it
-  # model: weeds.onnx     # for kind: segmentation, a colour camera and a network
   fov_deg: 60             # across the image's width, which lies across the aircraft's heading
   pixels: [640, 512]      # width, height
   # A real flight needs these two. A wrong mount puts the map in the wrong place.

@@ -17,6 +17,7 @@ from overfly.mission.spec import NO_REAL_POINTS, Mission, load_mission, parse_mi
 from overfly_tools.plugin import find_planner
 
 if TYPE_CHECKING:
+    from overfly.flight.surveyor import Surveyor
     from overfly.sensing.class_sensor import ModelCard
 
 
@@ -91,6 +92,8 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
     print(f"budget: {duration(mission.flight.budget_s)}")
     if surveyor.card:
         print(*_model_lines(surveyor.card, mission), sep="\n")
+    if surveyor.labels:
+        print(_prior_line(surveyor))
     if surveyor.provider:
         print(provider_line(surveyor.provider))
     if task.camera.is_point:
@@ -103,10 +106,24 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
         check_aircraft(surveyor, url, has_world=world is not None)
 
 
+def _prior_line(surveyor: "Surveyor") -> str:
+    from overfly.flight.remap import start_from_maps
+
+    if ignored := start_from_maps(surveyor):
+        return f"warning: the {ignored}"
+    if not surveyor.prior:
+        return "earlier flights: the model has no maps beside it, so the whole field is new to it"
+    share = float((surveyor.prior.cover > 0)[surveyor.site.inside].mean())
+    return f"earlier flights: the model's maps cover {share:.0%} of the field"
+
+
 def _model_lines(card: "ModelCard", mission: Mission) -> list[str]:
     wanted = itertools.compress(card.classes, mission.interest.wanted(card.classes))
     share = f"{mission.interest.cover_share:.0%}"
-    lines = [f"classes: {', '.join(card.classes)}; looking for {share} or more of {' and '.join(wanted)}"]
+    sought = f"{share} or more of {' and '.join(wanted)}"
+    if score := mission.interest.labels:
+        sought = f"images to label, by {score}, from {mission.flight.altitude_m[0]:g} m only"
+    lines = [f"classes: {', '.join(card.classes)}; looking for {sought}"]
     if card.finest_m is None or card.coarsest_m is None:
         return [*lines, "model: its manifest has no confusion matrix, so it is trusted alike from any height"]
     (low_m, high_m), (least_m, most_m) = mission.flight.altitude_m, card.heights_m()
@@ -114,6 +131,8 @@ def _model_lines(card: "ModelCard", mission: Mission) -> list[str]:
         f"model: measured at {100 * card.finest_m:.1f} to {100 * card.coarsest_m:.1f} cm a pixel, "
         f"which this camera gives from {least_m:.0f} to {most_m:.0f} m"
     )
+    if score:  # retraining will teach it this height
+        return lines
     if low_m > most_m:
         lines.append(f"warning: {low_m:g} m is higher than the model knows; fly lower, or train it for that")
     elif high_m > most_m:

@@ -117,8 +117,9 @@ def print_result(summary: dict[str, Any]) -> None:
         print(f"What follows counts {words.counted(earlier, 'earlier flight')} too.")
     print(f"{words.headline(summary)}.")
     if simulation := summary.get("simulation"):
-        print(words.verdict(simulation))
-        if simulation["speedup"]:
+        if "objective" not in summary:
+            print(words.verdict(simulation))
+        if simulation.get("speedup"):
             print(f"That is {simulation['speedup']:.2f} times as fast as the lawnmower.")
         if simulation.get("miou") is not None:
             print(words.fusion(simulation))

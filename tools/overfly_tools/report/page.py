@@ -20,6 +20,7 @@ from overfly.flight.recording import Recording
 from overfly.sensing.camera import Camera
 from overfly_tools.report.chart import race_chart
 from overfly_tools.report.pictures import HEIGHT, class_colours, map_layers, thumbnail
+from overfly_tools.report.words import next_command
 
 MOST_CARDS = 24
 MOST_OUTLINE_POINTS = 60_000
@@ -29,7 +30,9 @@ MOST_MESSAGES = 200
 
 def page_content(folder: Path) -> dict[str, Any]:
     recording = Recording(folder)
-    outputs = (names.SUMMARY, names.HOTSPOTS, names.PATH, names.MAP, names.COVERAGE)
+    labels = recording.mission.interest.labels
+    listed = names.CANDIDATES if labels else names.HOTSPOTS
+    outputs = (names.SUMMARY, listed, names.PATH, names.MAP, names.COVERAGE)
     summary, features, paths, bands, coverage = (_read(folder, name) for name in outputs)
     if classes := summary.get("classes", []):
         bands = np.concatenate([bands, _read(folder, names.LAYERS)])
@@ -41,7 +44,8 @@ def page_content(folder: Path) -> dict[str, Any]:
     images = {f"{names.IMAGES}/{record.fields['name']}": record for record in notes["image"]}
     tracks = [_track(recording, path, MOST_TRACK_POINTS // len(paths)) for path in paths]
     cards = [_card(recording, feature["properties"], images) for feature in features[:MOST_CARDS]]
-    chart = race_chart(summary["simulation"], summary["flight_time_s"]) if "simulation" in summary else None
+    raced = "simulation" in summary and not labels
+    chart = race_chart(summary["simulation"], summary["flight_time_s"]) if raced else None
     home_xy = notes["airspace"][-1].fields["home_xy"] if notes["airspace"] else site.home_xy
     box = np.array([grid.west_m, grid.south_m]) + grid.cell_m * np.array([[0, 0], [grid.columns, grid.rows]])
     extent = np.vstack([box, *(track[:, 1:3] for track in tracks), *([home_xy] if home_xy else [])])
@@ -56,6 +60,8 @@ def page_content(folder: Path) -> dict[str, Any]:
         "summary": summary,
         "simulation": summary.get("simulation"),
         "mission": mission,
+        "labels": labels,
+        "next_command": next_command(folder),
         "classes": dict(zip(classes, class_colours(classes), strict=True)),
         "cell_m": grid.cell_m,
         "spread": float(np.ptp(estimates)) if estimates.size else 1.0,
@@ -63,7 +69,7 @@ def page_content(folder: Path) -> dict[str, Any]:
         "raster": {"x": box[0, 0], "y": -box[1, 1], "width": np.ptp(box[:, 0]), "height": np.ptp(box[:, 1])},
         "boundary": _svg_path(_rings(site.field)),
         "keep_out": _svg_path(_rings(site.keep_out)),
-        "outlines": _outlines(recording, features),
+        "outlines": "" if labels else _outlines(recording, features),
         "earlier_paths": _svg_path([track[:, 1:3] for track in tracks[: len(tracks) - len(flown)]]),
         "home_xy": home_xy,
         "cards": cards,

@@ -48,6 +48,8 @@ def map_layers(bands: Floats, coverage: Floats, summary: dict[str, Any], low_m: 
     """
     chance, seen_from_m, inspected = coverage
     inside, seen = np.isfinite(inspected), np.isfinite(seen_from_m)
+    if "objective" in summary:
+        return _class_layers(bands, seen, inside & ~seen, summary)
     states: dict[str, tuple[str, Mask]] = {
         "Never seen": (_UNSEEN, inside),
         "Seen from higher": ("#efe9d2", seen),
@@ -87,7 +89,7 @@ def _scalar_layers(bands: Floats, seen: Mask, unseen: Mask, summary: dict[str, A
 
 
 def _class_layers(bands: Floats, seen: Mask, unseen: Mask, summary: dict[str, Any]) -> list[Layer]:
-    index, _, cover, uncertainty, novelty = bands[:5]
+    index, _, sought, uncertainty, novelty = bands[:5]
     classes, threshold = summary["classes"], summary["threshold"]
     colours = class_colours(classes)
     pixels = np.zeros((*index.shape, 4), np.uint8)
@@ -96,11 +98,15 @@ def _class_layers(bands: Floats, seen: Mask, unseen: Mask, summary: dict[str, An
     legend = (*zip(classes, colours, strict=True), *grey)
     layers = [Layer("classes", "Classes", "The likeliest class in each cell", url, swatches=legend)]
 
-    caption = f"Share covered by {wanted(summary)}; interesting from {percent(threshold)}"
-    url = _greyed(_shade(cover, 0, 1, HEAT), unseen)[0]
-    layers.append(Layer("cover", "Cover", caption, url, HEAT, ("0%", "100%"), threshold, grey))
-
     doubts = [("Uncertainty", "How unsure the model was, in nats", uncertainty)]
+    if objective := summary.get("objective"):
+        doubts.insert(
+            0, ("Worth", f"The model's {objective}, discounted by the images chosen so far", sought)
+        )
+    else:
+        caption = f"Share covered by {wanted(summary)}; interesting from {percent(threshold)}"
+        url = _greyed(_shade(sought, 0, 1, HEAT), unseen)[0]
+        layers.append(Layer("cover", "Cover", caption, url, HEAT, ("0%", "100%"), threshold, grey))
     if (novelty[seen] > 0).any():  # a model with no training latents gives none
         doubts.append(("Novelty", "How unlike the model's training pictures", novelty))
     for title, caption, values in doubts:

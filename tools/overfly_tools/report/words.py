@@ -1,7 +1,9 @@
 """The report's numbers and verdicts, in a pilot's words."""
 
 import math
+import shlex
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 
@@ -50,6 +52,13 @@ def headline(summary: dict[str, Any]) -> str:
         return "Nothing was mapped"
     seen = summary["seen_m2"] / summary["field_m2"]
     where = "" if seen > 0.99 else f" in the {percent(seen)} of the field seen"
+    if "objective" in summary:
+        count = summary["candidates"]
+        return (
+            f"Took {counted(count, 'image')} worth labelling{where}"
+            if count
+            else "No image is worth labelling"
+        )
     of = f" of {wanted(summary)}" if "classes" in summary else ""
     if not spots:
         return f"No {'patches' if of else 'hot spots'}{of} found{where}"
@@ -58,6 +67,10 @@ def headline(summary: dict[str, Any]) -> str:
         return f"{found} and inspected {'it' if spots == 1 else 'them all'}"
     share = summary["hotspots_inspected_m2"] / summary["hotspots_m2"]
     return f"{found}, inspected {percent(share)} by area"
+
+
+def next_command(folder: Path) -> str:
+    return f"overfly label {shlex.quote(str(folder))}"
 
 
 def verdict(simulation: dict[str, Any]) -> str:
