@@ -45,7 +45,7 @@ class Fit:
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._sampler, self._band, self._seed, self.device = sampler, band, seed, device
         kind = network.shape.network
-        self._batch = GPU_BATCH if device != "cpu" else BATCH if kind == "small" else LARGE_BATCH
+        self.batch = GPU_BATCH if device != "cpu" else BATCH if kind == "small" else LARGE_BATCH
         muon = kind != "erfnet"  # which has so many layers that levelling them costs more than it gains
         self._optimisers = [Optimiser(member, muon=muon) for member in network.members]
         self._weights = np.zeros(UNLABELLED + 1, np.float32)
@@ -89,7 +89,7 @@ class Fit:
         rng, turn = np.random.default_rng([self._seed, self.steps]), self.steps % len(self._optimisers)
         generator = torch.default_generator if self.device == "cpu" else torch.cuda
         generator.manual_seed(int(rng.integers(2**31)))
-        crops = self._sampler.varied(rng, *self._batch, self.network.stride, self._band)
+        crops = self._sampler.varied(rng, *self.batch, self.network.stride, self._band)
         images = torch.from_numpy(normalised(np.stack([crop.image for crop in crops])))
         loss = self._loss(self.network.members[turn](images.to(self.device))[0], crops)
         if not loss.isfinite():

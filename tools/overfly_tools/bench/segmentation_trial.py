@@ -47,7 +47,7 @@ def grounds(setup: Setup) -> tuple[tuple[str, ...], list[Example], list[Example]
     if setup.test:
         test = load_scenes(setup.test)
     else:
-        scenes, test = map(list, zip(*map(_halves, scenes), strict=True))
+        scenes, test = map(list, zip(*map(halves, scenes), strict=True))
     for scene in test:
         if any(np.array_equal(scene.image, other.image) for other in scenes):
             raise InputError(
@@ -99,7 +99,7 @@ def _marked(network: Network, lesson: Lesson, tiles: list[Crop], timed: bool) ->
     return rows
 
 
-def _halves(scene: Scene) -> tuple[Scene, Scene]:
+def halves(scene: Scene) -> tuple[Scene, Scene]:
     """North to train on, and south to test on. They share no pixel."""
     above = np.count_nonzero(scene.labels != UNLABELLED, axis=1).cumsum()
     row = int(np.searchsorted(above, (1 - TEST_SHARE) * above[-1]))

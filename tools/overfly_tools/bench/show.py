@@ -1,8 +1,9 @@
 """A campaign's results as a table for the terminal, and as curves in one self-contained SVG file."""
 
 import math
+from collections.abc import Sequence
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from overfly_tools.bench.campaign import Benchmark, Metric, Scenario
 COLOURS = ("#1560d0", "#7d8790", "#b8860b", "#8c1230", "#1b8a5a", "#8a4fc7", "#e0620d", "#0f9bb0", "#17212b")
 WIDTH, HEIGHT = 760, 330  # of one panel
 LEFT, RIGHT, TOP, BOTTOM = 60, 540, 40, 280  # of its plot
+
+
+class Line(NamedTuple):
+    label: str
+    across: Any
+    mean: Any
+    half: Any  # the width of its band
+    dashed: bool = False  # in the colour of the line before, of which it is a variant
 
 
 def table(benchmark: Benchmark, results: dict[str, Any]) -> str:
@@ -23,7 +32,7 @@ def _table(benchmark: Benchmark, scenario: Scenario, results: dict[str, Any]) ->
     published = results["published"].get(scenario.name, {})
     rows = results["summary"][scenario.name] | {f"published {name}": row for name, row in published.items()}
     first = scenario.metrics[0]
-    columns = [["planner", *map(_printable, rows)]]
+    columns = [["planner", *map(printable, rows)]]
     for metric in scenario.metrics:
         columns.append([metric.heading, *(_cell(row, metric) for row in rows.values())])
     others = {
@@ -35,12 +44,13 @@ def _table(benchmark: Benchmark, scenario: Scenario, results: dict[str, Any]) ->
         if any(key in row for row in rows.values()):
             cells = [_cell(row.get(key, {}), first, "+") for row in rows.values()]
             columns.append([f"{first.heading} - {less}", *cells])
-    widths = [max(map(len, column)) for column in columns]
-    lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-        for name, *cells in zip(*columns, strict=True)
-    ]
-    return "\n".join([_printable(_title(benchmark, scenario)), *lines])
+    return "\n".join([printable(_title(benchmark, scenario)), *aligned(list(zip(*columns, strict=True)))])
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names to the left, and figures to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows]
 
 
 def _cell(row: dict[str, Any], metric: Metric, sign: str = "") -> str:
@@ -60,65 +70,75 @@ def _title(benchmark: Benchmark, scenario: Scenario) -> str:
     return f"{benchmark.title}, {scenario.name}: {count} mission{'s' * (count > 1)}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def curves_svg(benchmark: Benchmark, results: dict[str, Any]) -> str:
     """A panel for each scenario: the mean over missions, in a band that is its 95% interval."""
-    across = min(len(benchmark.scenarios), 2)
-    width, height = across * WIDTH, math.ceil(len(benchmark.scenarios) / across) * HEIGHT
-    panels = [
-        f'<g transform="translate({index % across * WIDTH} {index // across * HEIGHT})">\n'
-        f"{_panel(benchmark, scenario, results['summary'][scenario.name])}\n</g>"
-        for index, scenario in enumerate(benchmark.scenarios)
+    panels = []
+    for scenario in benchmark.scenarios:
+        scale, lines = scenario.curve.scale, []
+        for label, row in results["summary"][scenario.name].items():
+            mean, half = (scale * np.array(row["curve"][key] or 0) for key in ("mean", "ci95"))
+            lines.append(Line(label, row["curve"]["spent"], mean, half, dashed="minus_first_reward" in row))
+        title = _title(benchmark, scenario)
+        panels.append(panel(title, benchmark.spent, scenario.curve.heading, scenario.budget, lines))
+    return sheet(panels)
+
+
+def sheet(panels: Sequence[str]) -> str:
+    across = min(len(panels), 2)
+    width, height = across * WIDTH, math.ceil(len(panels) / across) * HEIGHT
+    placed = [
+        f'<g transform="translate({index % across * WIDTH} {index // across * HEIGHT})">\n{one}\n</g>'
+        for index, one in enumerate(panels)
     ]
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" fill="#17212b" '
         'font-family="system-ui, sans-serif" font-size="13">'
     )
-    return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *panels, "</svg>\n"])
+    return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *placed, "</svg>\n"])
 
 
-def _panel(benchmark: Benchmark, scenario: Scenario, rows: dict[str, Any]) -> str:
-    scale = scenario.curve.scale
-    highest = scale * max(max(row["curve"]["mean"]) for row in rows.values())
+def panel(
+    title: str, below: str, beside: str, most: float, lines: Sequence[Line], *, logarithmic: bool = False
+) -> str:
+    """`below` and `beside` name the axes. The one below runs to `most`."""
+    highest = max(max(line.mean) for line in lines) or 1.0
+    first = math.floor(math.log10(max(min(min(line.across) for line in lines), 1)))
+    last = max(math.ceil(math.log10(most)), first + 1)
 
     def x(spent: Any) -> Any:
-        return LEFT + (RIGHT - LEFT) * np.asarray(spent) / scenario.budget
+        if logarithmic:
+            return LEFT + (RIGHT - LEFT) * (np.log10(np.maximum(spent, 1)) - first) / (last - first)
+        return LEFT + (RIGHT - LEFT) * np.asarray(spent) / most
 
     def y(value: Any) -> Any:
         return BOTTOM - (BOTTOM - TOP) * np.clip(value / highest, 0, 1)
 
     parts = [
-        _text(LEFT, TOP - 16, _title(benchmark, scenario), 'font-size="15" font-weight="600"'),
-        _text((LEFT + RIGHT) / 2, BOTTOM + 38, benchmark.spent, 'text-anchor="middle"'),
-        _text(
-            -(TOP + BOTTOM) / 2, 18, scenario.curve.heading, 'text-anchor="middle" transform="rotate(-90)"'
-        ),
+        _text(LEFT, TOP - 16, title, 'font-size="15" font-weight="600"'),
+        _text((LEFT + RIGHT) / 2, BOTTOM + 38, below, 'text-anchor="middle"'),
+        _text(-(TOP + BOTTOM) / 2, 18, beside, 'text-anchor="middle" transform="rotate(-90)"'),
     ]
-    parts += [_text(x(at), BOTTOM + 18, f"{at:g}", 'text-anchor="middle"') for at in _ticks(scenario.budget)]
+    ticks = [10.0**power for power in range(first, last + 1)] if logarithmic else _ticks(most)
+    parts += [_text(x(at), BOTTOM + 18, f"{at:.10g}", 'text-anchor="middle"') for at in ticks]
     for at in _ticks(highest):
         parts.append(f'<path d="M{LEFT} {y(at):.1f}H{RIGHT}" stroke="#dfe3e6"/>')
         parts.append(_text(LEFT - 8, y(at) + 4, f"{at:g}", 'text-anchor="end"'))
 
     colour = -1
-    for line, (label, row) in enumerate(rows.items()):
-        dashed = "minus_first_reward" in row  # the planner of the row before, with the other reward
+    for row, (label, spent, means, half, dashed) in enumerate(lines):
         colour += not dashed
-        ink, curve = COLOURS[colour % len(COLOURS)], row["curve"]
+        ink, across, mean = COLOURS[colour % len(COLOURS)], x(spent), np.asarray(means)
         pen = f'fill="none" stroke="{ink}" stroke-width="2" stroke-dasharray="{"5 3" if dashed else "none"}"'
-        across, mean, half = (
-            x(curve["spent"]),
-            scale * np.array(curve["mean"]),
-            scale * np.array(curve["ci95"] or 0),
-        )
         band = f"{_points(across, y(mean + half))} {_points(across[::-1], y(mean - half)[::-1])}"
         parts += [
             f'<polygon points="{band}" fill="{ink}" opacity="0.1"/>',
             f'<polyline points="{_points(across, y(mean))}" {pen}/>',
-            f'<path d="M{RIGHT + 14} {TOP + 19 * line}h22" {pen}/>',
-            _text(RIGHT + 42, TOP + 19 * line + 4, label if len(label) <= 26 else f"…{label[-25:]}"),
+            f'<path d="M{RIGHT + 14} {TOP + 19 * row}h22" {pen}/>',
+            _text(RIGHT + 42, TOP + 19 * row + 4, label if len(label) <= 26 else f"…{label[-25:]}"),
         ]
     return "\n".join(parts)
 
@@ -134,4 +154,4 @@ def _points(xs: Any, ys: Any) -> str:
 
 
 def _text(x: float, y: float, words: str, style: str = "") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(_printable(words))}</text>'
+    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(printable(words))}</text>'

@@ -249,6 +249,90 @@ def segmentation(
     print(bench.table(results))
 
 
+@app.command()
+def learning(
+    world: Annotated[str, Argument(metavar="WORLD", help="To fly over: a world folder, or such as crops:1.")],
+    test: Annotated[
+        str | None, Option(metavar="WORLD", help="Ground to test on. Without it, WORLD is split by area.")
+    ] = None,
+    planners: Annotated[
+        list[str] | None,
+        Option(
+            "--planner", metavar="NAME", help="May be repeated. By default, coverage, frontier and route."
+        ),
+    ] = None,
+    study: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="planners, objectives, mapping, selection, budgets, pseudo, self-supervised or labels.",
+        ),
+    ] = "planners",
+    seeds: Annotated[int, Option(metavar="N", min=1, max=1000, help="How many, counting from --seed.")] = 3,
+    seed: Seed = 0,
+    objective: Annotated[str, Option(metavar="NAME", help="entropy, uncertainty or novelty.")] = "entropy",
+    stream: Annotated[bool, Option(help="Map the frames between waypoints too.")] = True,
+    remap: Annotated[bool, Option(help="Recompute the map after each retraining.")] = True,
+    labels: Annotated[
+        str, Option(metavar="BUDGET", help="dense, none, a share of pixels (0.5%) or clicks in all (500).")
+    ] = "dense",
+    rule: Annotated[str, Option(metavar="NAME", help="How a share of pixels is chosen.")] = "impurity",
+    pseudo: Annotated[
+        str | None, Option(metavar="RULE", help="Add pseudo-labels, chosen by such as balanced.")
+    ] = None,
+    flights: Annotated[int, Option(metavar="N", min=1, max=50, help="Each ends in a retraining.")] = 9,
+    images: Annotated[int, Option(metavar="N", min=1, max=200, help="To label after each flight.")] = 8,
+    steps: Annotated[int, Option(metavar="N", min=1, max=100_000, help="Of each retraining.")] = 600,
+    tiles: Annotated[int, Option(metavar="N", min=1, max=5000, help="To test on.")] = 200,
+    image_px: Annotated[
+        int | None, Option(metavar="N", min=64, max=400, help="An image's side. By default, to suit WORLD.")
+    ] = None,
+    flight_s: Annotated[
+        int | None, Option(metavar="N", min=1, max=7200, help="By default, time to cross WORLD four times.")
+    ] = None,
+    json: Json = None,
+    curves: Annotated[
+        Path | None, Option(metavar="FILE.svg", help="Draw mIoU against images, pixels and clicks here.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Keep the curves that --json already holds.")] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Thesis chapters 6 and 7: fly, label, retrain, and fly again."""
+    from overfly_tools.cli.networks import require_extra
+
+    require_writable(json, "--json", ".json")
+    _require_svg(curves)
+    require_extra()
+    from overfly_tools.bench import learning_figures as figures
+    from overfly_tools.bench.learning import bench_learning, methods_of
+    from overfly_tools.bench.learning_ground import Setup
+    from overfly_tools.bench.learning_trial import Method
+
+    base = Method(objective=objective, stream=stream, remap=remap, labels=labels, rule=rule, pseudo=pseudo)
+    methods = methods_of(study, planners or (), base)
+    with _progress("learning") as shown:
+        results = bench_learning(
+            Setup(world, test, flights, images, steps, tiles, image_px, flight_s),
+            methods,
+            range(seed, seed + seeds),
+            json,
+            resume=resume,
+            jobs=jobs,
+            scheduler=scheduler,
+            on_progress=shown,
+        )
+    if curves:
+        curves.write_text(figures.curves_svg(results), encoding="utf-8")
+    print(figures.table(results))
+
+
+def _require_svg(curves: Path | None) -> None:
+    require_writable(curves, "--curves", ".svg")
+    if curves and curves.suffix.lower() != ".svg":
+        raise InputError(f"--curves draws an SVG picture; name it {curves.with_suffix('.svg')}")
+
+
 def _campaign(
     name: str,
     planners: list[str] | None,
@@ -260,9 +344,7 @@ def _campaign(
     **options: Any,
 ) -> None:
     require_writable(json, "--json", ".json")
-    require_writable(curves, "--curves", ".svg")
-    if curves and curves.suffix.lower() != ".svg":
-        raise InputError(f"--curves draws an SVG picture; name it {curves.with_suffix('.svg')}")
+    _require_svg(curves)
 
     from overfly_tools.bench import show
     from overfly_tools.bench.campaign import define, run_campaign
