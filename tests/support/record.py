@@ -100,6 +100,8 @@ def given_map(site, mean, *, threshold=24.0, sign=1, inspected=False):
         sign=sign,
         provider=None,
         classes=None,
+        labels=None,
+        candidates=None,
         estimate=lambda: (mean, mean * 0 + 0.5),
         threshold=lambda: threshold,
         chance=lambda: 0.5 + 0.5 * np.tanh(sign * (mean - threshold)),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from overfly.arrays import Floats, Mask
+from overfly.arrays import Floats, Ints, Mask
 from overfly.maps.interest import guess_unseen
 from overfly.maps.semantic import window
 from overfly.mission.grid import Grid
@@ -51,7 +51,7 @@ class LabelMap:
         self._means = np.zeros((classes + len(SCORES), *grid.shape), np.float32)
         self._weight = np.zeros(grid.shape, np.float32)
         self._kind = np.zeros(grid.shape, np.uint8)
-        self.training = np.zeros(grid.shape, np.int32)  # images that show each cell
+        self.training: Ints = np.zeros(grid.shape, np.int64)  # images that show each cell
         self.holdings = Holdings(np.zeros((KINDS, classes)))
 
     def fuse(self, look: ClassObservation) -> None:
@@ -86,7 +86,8 @@ class LabelMap:
 
     def worth(self) -> Floats:
         """[row, column] in the score's units; NaN where unseen."""
-        return np.where(self._weight > 0, self._unlike() * _fresh(self.training), np.float32(np.nan))
+        worth = self._unlike() * _fresh(self.training)
+        return np.where(self._weight > 0, worth, np.float32(np.nan))
 
     def chance(self) -> Floats:
         """Worth as planners take it, from 0 to 1. The scale follows the map, since scores have none."""
@@ -124,7 +125,7 @@ class LabelMap:
         return np.concatenate([look.shares, scores], dtype=np.float32)
 
 
-def _fresh(training: Floats) -> Floats:
+def _fresh(training: Ints) -> Floats:
     """Squared, unlike the thesis's: a second view of labelled ground adds little but the labels' cost."""
     return np.asarray(1 / np.square(1 + training, dtype=np.float32))
 
