@@ -20,9 +20,10 @@ GRID_PX = 2  # between the pixels that may be drawn
 RIM_PX = 4  # kept clear of the image's edge, and of pixels with no reading
 COLOUR_STEPS = (32, 8, 8)
 RARITY = 0.75  # a pixel's odds are its colour's or its class's share to minus this power
-NUDGE_PX = 6  # the farthest that a pixel is moved
+PLAIN_DRAWS = 3  # for each by colour and each by class, so that common ground stays common
+NUDGE_PX = 3  # the farthest that a pixel is moved
 SURROUNDINGS_PX = (7, 21, 55)
-LEAST_AREA_PX = 6
+LEAST_AREA_PX = 3
 
 
 class Candidate(NamedTuple):
@@ -30,10 +31,11 @@ class Candidate(NamedTuple):
     column: int
     area_px: int
     outline: Ints  # [corner, (column, row)]
-    looks: Floats  # colour and texture, near and far
+    looks: Floats  # its own Lab colour, and then colour and texture near and far
     latent: Floats
     probabilities: Floats
     uncertainty: float
+    stands_for: float  # how many pixels like it were passed over, since odd ones are drawn more often
 
 
 def candidates(rgb: Picture, segmenter: Segmenter, count: int, rng: np.random.Generator) -> list[Candidate]:
@@ -50,12 +52,14 @@ def candidates(rgb: Picture, segmenter: Segmenter, count: int, rng: np.random.Ge
         return layers[..., row * height // rgb.shape[0], column * width // rgb.shape[1]]
 
     shades = (colours[rows, columns] // np.uint8(COLOUR_STEPS)) @ np.array([1024, 32, 1])
-    sorts = (shades, shades, at(probabilities, rows, columns).argmax(axis=0))
-    odds = [np.bincount(sort)[sort] ** -RARITY for sort in sorts] + [np.ones(len(rows))]
-    drawn = rng.choice(len(rows), count, p=np.mean([one / one.sum() for one in odds], axis=0))
+    sorts = (shades, at(probabilities, rows, columns).argmax(axis=0))
+    odds = [np.bincount(sort)[sort] ** -RARITY for sort in sorts] + [np.ones(len(rows))] * PLAIN_DRAWS
+    chances = np.mean([one / one.sum() for one in odds], axis=0)
+    drawn = rng.choice(len(rows), count, p=chances)
     surroundings = _surroundings(colours)
     found: dict[tuple[int, int], Candidate] = {}
-    for row, column in zip(rows[drawn].tolist(), columns[drawn].tolist(), strict=True):
+    for draw in drawn:
+        row, column = int(rows[draw]), int(columns[draw])
         patch = Patch.around(row, column, rgb.shape)
         depths = depths_px(patch.segment(colours)) * ((patch.distances_px <= NUDGE_PX) & clear[patch.window])
         x, y = cv2.minMaxLoc(depths)[3]
@@ -77,6 +81,7 @@ def candidates(rgb: Picture, segmenter: Segmenter, count: int, rng: np.random.Ge
                 np.zeros(1, np.float32) if latent is None else unit_vectors(at(latent, row, column)[None])[0],
                 at(probabilities, row, column).copy(),
                 float(at(uncertainty, row, column)),
+                float(1 / chances[draw]),
             )
     return list(found.values())
 

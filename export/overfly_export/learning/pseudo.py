@@ -39,6 +39,12 @@ class Rendered(NamedTuple):
     uncertainty: Floats
 
 
+class _Tile(NamedTuple):
+    log_odds: Floats  # [class, row, column]
+    uncertainty: Floats
+    mapped: Picture  # 1 where any view had a reading
+
+
 class _Seen(NamedTuple):
     grey: Picture  # 0 where there is no reading
     layers: list[Floats]  # each class's probability, and then the uncertainty
@@ -131,8 +137,8 @@ def _registered(guesses: dict[int, Floats], seen: Callable[[int], _Seen], slide_
     for index in others:
         if (slide := _slide(greys[index], mosaic, slide_px)) is not None:
             placed[index] = moved(*slide) @ guesses[index]
-            slid = cv2.warpAffine(greys[index], moved(*slide)[:2], size, flags=cv2.INTER_NEAREST)
-            mosaic = np.where(mosaic > 0, mosaic, slid)
+            slid = cv2.warpPerspective(seen(index).grey, wider @ placed[index], size)
+            mosaic = np.where(cv2.erode(mosaic, None) > 0, mosaic, slid)  # a view's rim is blended with black
     return placed
 
 
@@ -150,7 +156,7 @@ def _slide(grey: Picture, mosaic: Picture, slide_px: int) -> Floats | None:
     return match(square(grey, half), square(mosaic, half + slide_px))
 
 
-def _fused(placed: Sequence[tuple[_Seen, Floats, View]]) -> Rendered:
+def _fused(placed: Sequence[tuple[_Seen, Floats, View]]) -> _Tile:
     classes, shape = len(placed[0][0].layers) - 1, (TILE_PX, TILE_PX)
     odds, scores = LogOdds(classes, shape), ScoreLayers(shape)
     for (grey, layers), into, view in placed:
@@ -163,20 +169,22 @@ def _fused(placed: Sequence[tuple[_Seen, Floats, View]]) -> Rendered:
             )
             odds.fuse(row, column, np.where(hit, np.maximum(chances, LEAST_PROBABILITY), 1 / classes))
             scores.fuse(row, column, doubt, doubt, hit)
-    labels = np.where(scores.hits > 0, odds.log_odds.argmax(axis=0), UNLABELLED).astype(np.uint8)
-    return Rendered(labels, scores.uncertainty)
+    return _Tile(odds.log_odds.astype(np.float32), scores.uncertainty, (scores.hits > 0).astype(np.uint8))
 
 
-def _paint(image: Rendered, view: View, tile: Rendered, into: Floats) -> None:
+def _paint(image: Rendered, view: View, tile: _Tile, into: Floats) -> None:
     corners = np.array(list(product((-1, TILE_PX), repeat=2)))
     (column, row), size = _box(carried(np.linalg.inv(into), corners), view.shape)
     if min(size) > 0:
-        flags, into = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP, into @ moved(column, row)
-        labels, doubt = (
-            cv2.warpPerspective(one, into, size, flags=flags, borderValue=UNLABELLED) for one in tile
+        into = np.linalg.inv(into @ moved(column, row))
+        *odds, doubt = (
+            cv2.warpPerspective(one, into, size, borderMode=cv2.BORDER_REPLICATE)
+            for one in (*tile.log_odds, tile.uncertainty)
         )
+        labels = np.stack(odds, -1).argmax(axis=-1).astype(np.uint8)
         part = slice(row, row + size[1]), slice(column, column + size[0])
-        mapped = (labels != UNLABELLED) & (image.labels[part] != UNLABELLED)
+        mapped = cv2.warpPerspective(tile.mapped, into, size, flags=cv2.INTER_NEAREST) > 0
+        mapped &= image.labels[part] != UNLABELLED
         np.copyto(image.labels[part], labels, where=mapped)
         np.copyto(image.uncertainty[part], doubt, where=mapped)
 

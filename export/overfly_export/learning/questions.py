@@ -3,7 +3,8 @@
 Some thousands of candidate pixels are described once. After each answer a small Gaussian process is fitted to
 the answers so far, which takes milliseconds where the network would take minutes. The next question is unlike
 those answered, hard for the process and the network, on a large segment, and probably of a class that has few
-answers. The choice depends on the answers alone, so undoing and resuming need no state.
+answers. These are odds, and the question is drawn by them: always asking the best labels only oddities, which
+teach a network less than random clicks do. The draw is seeded, so undoing and resuming need no state.
 """
 
 import math
@@ -20,6 +21,7 @@ from overfly.sensing.scores import unit_vectors
 from overfly.sensing.segmenter import Segmenter
 from overfly_export.learning.candidates import Candidate, candidates
 from overfly_export.learning.label_set import Answer
+from overfly_export.learning.segments import TOLERANCE
 from overfly_export.learning.views import POSE_ERROR_M, View, carried, evenly, has_reading
 
 MOST_IMAGES = 200
@@ -28,9 +30,9 @@ LATENT_AXES = 8
 LANDMARKS = 128  # the rank of the process
 NOISE = 0.15  # of an answer, as a variance
 NETWORK_ANSWERS = 0.2  # what the network's opinion counts for, beside the process's
-AREA_POWER, RARITY_POWER, DOUBT_POWER = 0.3, 1.5, 0.25
-CHANCE = 0.25  # the spread of a candidate's luck, in the logarithm of its score
+AREA_POWER, RARITY_POWER, DOUBT_POWER = 0.1, 1.5, 0.25
 NEAR_PX = 6  # around an answered segment, where nothing more is asked
+ALIKE = 1.5 * np.array(TOLERANCE)  # in colour
 GROUND_POINTS = 8  # along an image's side, to judge how much of it other images show
 
 
@@ -68,13 +70,15 @@ class Questions:
         self._ground = np.array(
             [carried(view.to_ground, (one.column, one.row)) for view, one in pairs]
         ).T.copy()
+        self._colours = np.array([one.looks[:3] for one in found])
+        self._stands_for = np.array([one.stands_for for one in found])
         self._features = _features(found, rng)
         self._probabilities = np.array([one.probabilities for one in found])
         doubt = np.array([one.uncertainty for one in found])
         self._worth = (
             np.array([one.area_px for one in found]) ** AREA_POWER
             * (0.5 + np.searchsorted(np.sort(doubt), doubt) / len(doubt)) ** DOUBT_POWER
-            * np.exp(CHANCE * rng.standard_normal(len(found)))
+            / rng.exponential(size=len(found))  # the highest is then a draw in proportion to the scores
         )
 
     def next(self, answers: Sequence[Answer]) -> Question | None:
@@ -94,12 +98,15 @@ class Questions:
         # A class that nobody has confirmed may be absent, and must not draw every question.
         needs = np.array([counts[name] + 2 if counts[name] else max(len(answers) / 2, 2) for name in names])
         rarity = beliefs**2 @ needs**-RARITY_POWER / (beliefs**2).sum(axis=1)
-        scores = self._worth * rarity * np.sqrt(variances) * (1.5 - (best - second))
+        # Within a class, the questions should be as typical of it as its pixels are.
+        kinds = beliefs.argmax(axis=1)
+        typical = self._stands_for * np.bincount(kinds)[kinds] / np.bincount(kinds, self._stands_for)[kinds]
+        scores = self._worth * rarity * typical * np.sqrt(variances) * (1.5 - (best - second))
         number = int(np.where(free, scores, -1).argmax())
         image, row, column = self._pixels[number]
         rows, columns = self._views[image].to_stored(*self._outlines[number].T[::-1])
         outline = list(zip(columns.tolist(), rows.tolist(), strict=True))
-        return Question(image, row, column, names[beliefs[number].argmax()], outline)
+        return Question(image, row, column, names[kinds[number]], outline)
 
     def _beliefs(self, answers: Sequence[Answer], names: list[str]) -> tuple[Floats, Floats]:
         """[candidate, class], in rows that sum to 1, and the process's variance at each candidate."""
@@ -127,15 +134,19 @@ class Questions:
             middle, reach = outline.mean(axis=0), np.ptp(outline, axis=0) + near_m + POSE_ERROR_M
             east, north = self._ground - middle[:, None]
             shape = (outline - middle).astype(np.float32)
-            self._covered[pixel] = np.array(
-                [
-                    other
-                    for other in np.flatnonzero((np.abs(east) <= reach[0]) & (np.abs(north) <= reach[1]))
-                    if -cv2.pointPolygonTest(shape, (east[other], north[other]), True)
-                    <= (near_m if self._images[other] == view.name else max(near_m, POSE_ERROR_M))
-                ],
-                int,
-            )
+            x_m, y_m = carried(view.to_ground, view.from_stored(*pixel[1:])[::-1]) - middle
+            covered = []
+            for other in np.flatnonzero((np.abs(east) <= reach[0]) & (np.abs(north) <= reach[1])):
+                margin_m = near_m if self._images[other] == view.name else max(near_m, POSE_ERROR_M)
+                # An outline takes in its segment's holes, such as the plants on a patch of soil.
+                alike = (
+                    number is None or (np.abs(self._colours[other] - self._colours[number]) <= ALIKE).all()
+                )
+                if math.hypot(east[other] - x_m, north[other] - y_m) <= near_m or (
+                    alike and cv2.pointPolygonTest(shape, (east[other], north[other]), True) >= -margin_m
+                ):
+                    covered.append(other)
+            self._covered[pixel] = np.array(covered, int)
         return self._covered[pixel]
 
 

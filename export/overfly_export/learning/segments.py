@@ -1,7 +1,7 @@
 """A pixel's segment: the pixels joined to it that have about its colour.
 
-It is grown from the pixel, where superpixels would be cut beforehand at one size. So a seedling's segment is a
-few pixels, a lake's is thousands, and any answer has one, whoever chose its pixel.
+It is grown from the pixel, where superpixels would be cut beforehand at one size. So a seedling's segment is
+a few pixels, a lake's is thousands, and any answer has one, whoever chose its pixel.
 """
 
 from typing import NamedTuple

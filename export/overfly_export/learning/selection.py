@@ -48,8 +48,8 @@ def choose_pixels(
 ) -> tuple[Ints, Ints]:
     """The rows and columns of `count` different pixels, for a person to label.
 
-    They count in an image of `shape`, or that of `allowed`. With neither, they count in the segmentation's own
-    grid, which may be coarser than its image.
+    They count in an image of `shape`, or that of `allowed`. With neither, they count in the segmentation's
+    own grid, which may be coarser than its image.
     """
     _require(rule, RULES)
     rows, columns = shape or (segmentation.uncertainty if allowed is None else allowed).shape

@@ -24,7 +24,9 @@ SEGMENT_WEIGHT, SEGMENT_FADE_PX = 0.9, 30.0
 BEYOND_WEIGHT, BEYOND_FADE_PX = 0.5, 14.0
 OTHER_VIEW_WEIGHT = 0.7
 LEAST_WEIGHT = 0.08
-SUITS = 0.5  # a colour suits a class that has it at least this share as often as any other class does
+SUITS = 0.4  # a colour suits a class if that is at least this share as likely as the likeliest
+PRIOR_POWER = 0.5  # at 0 plants spread onto the soil around them, and at 1 soil takes their rims
+MIXING_ROUNDS = 8
 COLOUR_STEPS = (8, 2, 2)  # the bins of Lab
 MATCH_PX = 20  # from the middle of what is matched to its edge
 MOST_SLIDE_PX = 96
@@ -96,8 +98,23 @@ def _suitable_colours(answered: Sequence[tuple[Picture, Sequence[_Seed]]]) -> di
         across = cv2.GaussianBlur(own.reshape(_BINS[0], -1), (1, 5), 1.0).reshape(_BINS).transpose(1, 2, 0)
         blurred = cv2.GaussianBlur(np.ascontiguousarray(across), (0, 0), 1.0).transpose(2, 0, 1)
         counts[kind] = blurred.ravel() / own.sum()
-    most = np.max(list(counts.values()), axis=0)
-    return {kind: own > SUITS * most for kind, own in counts.items()}
+    likelihoods = np.array(list(counts.values()))
+    ground = np.bincount(np.concatenate([_bins(colours[::5, ::5]).ravel() for colours, _ in answered]))
+    shares = _class_shares(likelihoods[:, np.flatnonzero(ground)], ground[ground > 0])
+    chances = likelihoods * shares[:, None] ** PRIOR_POWER
+    return dict(zip(counts, chances > SUITS * chances.max(axis=0), strict=True))
+
+
+def _class_shares(likelihoods: Floats, pixels: Ints) -> Floats:
+    """The mixture of the classes' colours that best explains the images', by expectation-maximisation.
+
+    Counting answers would not do, since rare classes are asked about on purpose.
+    """
+    shares = np.ones(len(likelihoods))
+    for _ in range(MIXING_ROUNDS):
+        joint = likelihoods * shares[:, None]
+        shares = joint / (joint.sum(axis=0) + 1e-12) @ pixels / pixels.sum()
+    return shares
 
 
 def _other_views(view: View, seeds: Sequence[_Seed], views: Sequence[View]) -> list[list[View]]:
@@ -129,7 +146,7 @@ def _found(seed: _Seed, view: View, colours: Picture, other: View, its_colours: 
         patch = Patch.around(seed.row, seed.column, colours.shape)
         if depths_px(patch.segment(colours))[patch.seed[::-1]] * view.metres_per_pixel < POSE_ERROR_M:
             return None
-    place = guess if slide is None else guess + slide
+    place = guess if slide is None else (guess + slide).round()
     return _Seed(int(place[1]), int(place[0]), seed.kind, OTHER_VIEW_WEIGHT) if other.holds(place) else None
 
 

@@ -1,4 +1,4 @@
-"""From images and every kind of label to what a `Lesson` learns from. Retraining and the benchmark share it."""
+"""From images and every kind of label to a `Lesson`'s examples. Retraining and the benchmark share it."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence

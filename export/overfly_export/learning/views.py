@@ -19,6 +19,7 @@ from overfly_hil.scene import UNLABELLED
 
 POSE_ERROR_M = 0.5  # how far two images may disagree on where a point of the ground is
 LEAST_MATCH = 0.75  # the correlation at which two pictures show the same ground
+LEAST_HEIGHT_M = 0.1  # from the ground itself, nothing could be projected
 BLACK = 6  # grey levels: no reading, after JPEG
 
 
@@ -47,9 +48,10 @@ class View:
             [0, self._down, (self._down - 1) / 2],
             [0, 0, 1],
         ]
-        self.to_ground: Floats = camera.to_ground(image.pose) @ enlarge
+        pose = image.pose._replace(height_m=max(image.pose.height_m, LEAST_HEIGHT_M))
+        self.to_ground: Floats = camera.to_ground(pose) @ enlarge
         self.from_ground: Floats = np.linalg.inv(self.to_ground)
-        self.metres_per_pixel = float(image.pose.height_m / camera.focal_px * self._across)
+        self.metres_per_pixel = float(pose.height_m / camera.focal_px * self._across)
         right, bottom = self.shape[1] - 0.5, self.shape[0] - 0.5
         self.corners = np.array([[-0.5, -0.5], [right, -0.5], [right, bottom], [-0.5, bottom]])
         self.footprint = carried(self.to_ground, self.corners)
@@ -88,7 +90,18 @@ def match(patch: Picture, around: Picture) -> Floats | None:
         return None
     scores = cv2.matchTemplate(around, patch, cv2.TM_CCOEFF_NORMED)
     _, best, _, place = cv2.minMaxLoc(scores)
-    return np.subtract(place, np.subtract(scores.shape[::-1], 1) / 2) if best >= LEAST_MATCH else None
+    if best < LEAST_MATCH:
+        return None
+    peak = [_summit(scores[place[1]], place[0]), _summit(scores[:, place[0]], place[1])]
+    return np.subtract(peak, np.subtract(scores.shape[::-1], 1) / 2)
+
+
+def _summit(scores: Floats, at: int) -> float:
+    """Of the parabola through the highest score and its neighbours."""
+    if not 0 < at < len(scores) - 1:
+        return at
+    before, best, after = scores[at - 1 : at + 2].tolist()
+    return float(at + (after - before) / (2 * (2 * best - before - after) + 1e-9))
 
 
 def evenly(images: Sequence[PosedImage], most: int) -> list[PosedImage]:

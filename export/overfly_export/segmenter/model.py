@@ -20,10 +20,12 @@ from onnx import numpy_helper
 
 from overfly.arrays import Floats
 from overfly.errors import InputError
-from overfly.models.segmenter import load_graph, model_file
+from overfly.models.segmenter import OUR_MULTIPLE, SegmenterManifest, load_graph, model_file
+from overfly.models.segmenter_graph import Graph
 from overfly.models.session import CPU, Session
+from overfly.sensing.segmenter import Segmenter
 from overfly_export.onnx_export import check_against, traced
-from overfly_export.segmenter.network import MULTIPLE_PX, Network, Shape
+from overfly_export.segmenter.network import MEAN, MULTIPLE_PX, STD, Network, Shape
 
 SHAPE_KEY = "overfly.shape"
 KEPT = "trained."  # before the name of a weight that the graph no longer reads
@@ -41,6 +43,13 @@ def float_graph(network: Network, pictures: Sequence[Floats] = ()) -> bytes:
     if pictures:
         check_against(network, graph, [[np.ascontiguousarray(picture)] for picture in pictures], TOLERANCE)
     return _described(onnx.load_from_string(graph), network)
+
+
+def as_segmenter(network: Network) -> Segmenter:
+    """As it is now, with no file and nothing measured."""
+    described = {"classes": network.classes, "channels": "rgb", "mean": MEAN, "std": STD}
+    manifest = SegmenterManifest.model_validate({**described, "size_multiple": OUR_MULTIPLE})
+    return Segmenter(Graph(Path("in training"), float_graph(network), manifest))
 
 
 def int8_graph(graph: bytes, network: Network, pictures: Sequence[Floats]) -> bytes:

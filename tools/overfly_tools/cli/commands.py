@@ -8,6 +8,8 @@ from typer import Argument, Option
 
 from overfly_tools.cli import bench, train
 from overfly_tools.cli.faults import faults
+from overfly_tools.cli.label import label
+from overfly_tools.cli.retrain import retrain
 
 app = typer.Typer(
     help="Adaptive drone surveys: map a field in flight, and go down only where it pays.",
@@ -19,6 +21,8 @@ app = typer.Typer(
 app.add_typer(bench.app, name="bench")
 app.add_typer(train.app, name="train")
 app.command()(train.export)
+app.command()(label)
+app.command()(retrain)
 hil = typer.Typer(help="Test against a simulated aircraft, and under faults.", rich_markup_mode=None)
 app.add_typer(hil, name="hil")
 hil.command()(faults)
