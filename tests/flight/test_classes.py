@@ -21,10 +21,14 @@ from overfly.flight.worker import Worker
 from overfly.mission.airspace import Airspace
 from overfly.mission.spec import load_mission, parse_mission
 from overfly.planners.base import Situation
-from overfly.planners.registry import LEARNED, PLANNERS
+from overfly.planners.registry import PLANNERS
 from overfly.sensing.camera import Camera, Pose
 from overfly.sensing.capture import open_camera
+from overfly.sensing.class_sensor import ClassSensor
 from overfly.sensing.observation import read_look
+from overfly.sensing.segmenter import Segmenter
+from overfly_hil.camera import ColourCamera
+from overfly_hil.crops import generate_crops
 from overfly_hil.scene import Scene
 from overfly_hil.scene_world import SceneWorld
 from overfly_hil.simulation import simulate
@@ -159,12 +163,27 @@ def test_a_class_lands_where_it_is_whatever_the_models_size(tmp_path, shape):
     assert centre == pytest.approx([30 + along_m / 4, 30 - across_m * 3 / 8], abs=0.7)
 
 
-@pytest.mark.parametrize("planner", sorted(PLANNERS.keys() - LEARNED.keys()))
+def test_a_frame_finer_than_the_model_knows_is_scaled_down_and_read_better():
+    camera, pose, world = Camera(400, 320, 60), Pose(8, 8, 10), SceneWorld(generate_crops(0, 2500))
+    image, grid = ColourCamera(world, camera, lambda _: None).render(pose), site_of(FIELD).grid
+    truth = world.class_shares(grid)
+
+    def error(*, for_labels):
+        sensor = ClassSensor(Segmenter.load("weeds"), camera, traits=for_labels)
+        look = sensor.observe(image, camera, pose, grid, 0.0)
+        rows, columns = np.nonzero(look.cover == 255)
+        return np.abs(look.shares[:, rows, columns] - truth[:, look.row + rows, look.column + columns]).mean()
+
+    assert error(for_labels=False) < 0.8 * error(for_labels=True)
+
+
+@pytest.mark.parametrize("planner", sorted(PLANNERS))
 def test_planners_plan_on_classes(model, planner):
     surveyor = surveyor_of(model, planner=planner)
     surveyor.begin(Airspace(surveyor.site, (30, 30)))
     surveyor.fuse(surveyor.observe(np.tile(COLOURS[2], (48, 64, 1)), ABOVE, 0.0))
     route = surveyor.plan(Situation(np.array([30.0, 30, 20]), np.empty((0, 3)), 0, 300.0))
+    assert not surveyor.notices  # no network has handed over
     assert 10 <= route[:, 2].min() <= route[:, 2].max() <= 0.8 * 55.5
     assert 1 < surveyor.view().uncertainty.min() < surveyor.view().uncertainty.max() < 3.001
 

@@ -2,6 +2,9 @@
 
 Black parts of a frame hold no data. That is how a mosaic marks ground that it does not have, and in a real
 frame they show nothing either.
+
+A network misreads ground that is larger than any that it has learnt from. So a frame from low down is scaled
+to the finest resolution that the model knows.
 """
 
 import math
@@ -22,6 +25,7 @@ from overfly.sensing.traits import colour_features, traits_of
 
 BLACK = 6  # of 255, in every channel, which leaves room for noise
 BLOCK_PX = 4  # it is judged on blocks, since a lone black pixel is a shadow
+LEAST_PIXELS = 64 * 64  # with fewer, a network sees nothing but edges
 
 
 class ModelCard(NamedTuple):
@@ -46,6 +50,8 @@ class ClassSensor:
         focal_px = camera.focal_px * math.sqrt(math.prod(self._size) / camera.width_px / camera.height_px)
         finest_m, coarsest_m = segmenter.manifest.resolutions_m or (None, None)
         self.card = ModelCard(segmenter.classes, focal_px, finest_m, coarsest_m, segmenter.manifest.sha256)
+        # A user's own model may fail at a size that was not tried, and a labels flight is to learn this one.
+        self._full_size_m = self.card.heights_m()[0] if self.card.sha256 and not traits else 0.0
 
     def observe(
         self, image: Picture, camera: Camera, pose: Pose, grid: Grid, time_s: float
@@ -61,7 +67,8 @@ class ClassSensor:
             usual = np.full((1, 1, 3), cv2.mean(blocks, ~blank)[:3], np.uint8)
             fill, where = (cv2.resize(a, self._size, interpolation=cv2.INTER_NEAREST) for a in (usual, blank))
             image = np.asarray(cv2.copyTo(fill, where, image.copy()), np.uint8)
-        (probabilities, uncertainty, novelty), latent = self._segmenter.with_latent(image, math.inf)
+        most_pixels = self._most_pixels(pose.height_m)
+        (probabilities, uncertainty, novelty), latent = self._segmenter.with_latent(image, most_pixels)
         layers = np.concatenate([probabilities, uncertainty[None], novelty[None]], dtype=np.float32)
         if not np.isfinite(layers).all():
             raise OverflyError("the segmentation model gave numbers that are not finite")
@@ -74,6 +81,11 @@ class ClassSensor:
             features = colour_features(blocks) if latent is None else latent
             traits = traits_of(features, probabilities, camera, pose, grid)
         return ClassObservation.of(time_s, pose, *patch, self.confusion(pose.height_m), traits)
+
+    def _most_pixels(self, height_m: float) -> float:
+        if 0 < height_m < self._full_size_m:
+            return max(math.prod(self._size) * (height_m / self._full_size_m) ** 2, LEAST_PIXELS)
+        return math.inf
 
     def confusion(self, height_m: float) -> Floats:
         return self._segmenter.confusion(height_m / self.card.focal_px)
