@@ -12,8 +12,9 @@ from overfly.flight.surveyor import Surveyor
 from overfly.mission.geodesy import LocalFrame
 from overfly_hil.autopilot import BuiltinAutopilot, serve
 from overfly_tools.bench.survey import targets
+from overfly_tools.cli import flying
 from support.mission import FRAME, corners, lon_lat, square, write_json
-from support.rig import BOUNDARY, assert_found_the_spot, command_line
+from support.rig import BOUNDARY, assert_found_the_spot, command_line, summary_of
 
 
 @pytest.fixture
@@ -26,6 +27,15 @@ def test_help_loads_nothing_heavy():
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "sim " in out
     assert out.endswith("False\n")
+
+
+def test_threads_sleep_while_they_wait(monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    code = (
+        "import os, overfly_tools.cli as cli\ntry: cli.main()\nfinally: print(os.getenv('OMP_WAIT_POLICY'))"
+    )
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert out.endswith("PASSIVE\n")
 
 
 def test_init_writes_a_mission_that_checks_and_never_overwrites(overfly, tmp_path):
@@ -65,6 +75,19 @@ def test_the_demo_beats_a_lawnmower(overfly):
     status, out, _ = overfly("demo --out demo")
     assert status == 0
     assert float(re.search(r"([\d.]+) times as fast", out)[1]) > 2
+    assert Path("demo/report.html").is_file()
+
+
+def test_the_weeds_demo_inspects_the_weeds_and_its_map_beats_single_frames(overfly, monkeypatch):
+    monkeypatch.setattr(flying, "WEEDS_AREA_M2", 2500)
+    monkeypatch.setitem(flying.WEEDS_MISSION, "flight", {"altitude_m": [10, 40], "budget_s": 200})
+    status, out, _ = overfly("demo --scene weeds --out demo")
+    simulation = summary_of("demo")["simulation"]
+    assert status == 0
+    assert "generated pictures only" in out
+    assert simulation["inspected_share"] > 0.9
+    assert simulation["miou"] > simulation["frame_miou"]
+    assert simulation["iou"]["weed"] > 0.6
     assert Path("demo/report.html").is_file()
 
 

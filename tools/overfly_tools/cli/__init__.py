@@ -13,6 +13,8 @@ def main() -> None:
     # Read when numpy is first imported. More threads gain nothing on arrays this small, and starve the link.
     for library in ("OPENBLAS", "OMP", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    # Torch's threads would spin as they wait for each other, which all but stops training on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's stop is a Ctrl-C
     sys.exit(run(sys.argv[1:]))
 
