@@ -20,6 +20,7 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # it would print each failure that it also raises
+        options.enable_mem_pattern = False  # with it, the working memory is held twice, and for no gain
         available = [name for name in providers if name in onnxruntime.get_available_providers()]
         self._session = onnxruntime.InferenceSession(onnx, options, available, enable_fallback=False)
         self.provider: str = self._session.get_providers()[0]
