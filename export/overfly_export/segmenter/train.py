@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from overfly.errors import InputError
 from overfly.models.segmenter import SegmenterManifest, read_manifest
 from overfly_export.run import Run, write_curve
 from overfly_export.segmenter.course import Course
 from overfly_export.segmenter.examination import Answers
-from overfly_export.segmenter.examples import matched
+from overfly_export.segmenter.examples import Example, class_counts, matched
 from overfly_export.segmenter.fit import Budget, Fit
 from overfly_export.segmenter.lesson import Lesson
 from overfly_export.segmenter.network import Shape
@@ -56,6 +58,7 @@ def train(
     run, start = _Run(out, "segmenter", course.command, resume=resume), course.starting_network()
     scenes = load_scenes(course.worlds, course.classes, course.metres_per_pixel)
     classes, examples = matched(scenes, start.classes if start else ())
+    _require_two_classes(course, classes, examples)
     lesson = Lesson(examples, classes, course.band(examples))
     del scenes, examples
     fit, curve = lesson.fit(start or Shape(**course.shape), course.seed), []
@@ -101,3 +104,14 @@ def finishing_s(lesson: Lesson, fit: Fit) -> float:
     began_s = time.monotonic()
     Answers.of(network, tiles[:1])
     return EXPORT_S * network.shape.members + EXAMINATIONS * len(tiles) * (time.monotonic() - began_s)
+
+
+def _require_two_classes(course: Course, classes: tuple[str, ...], examples: list[Example]) -> None:
+    """A black and white mask holds only one, since white is unlabelled."""
+    counts = np.sum([class_counts(example.labels, len(classes)) for example in examples], axis=0)
+    if np.count_nonzero(counts) < 2:
+        found = f"only {classes[counts.argmax()]}" if counts.any() else "nothing"
+        raise InputError(
+            f"the masks of {', '.join(course.worlds)} label {found}, since 255 (white) is unlabelled; "
+            "give each class its number, from 0"
+        )

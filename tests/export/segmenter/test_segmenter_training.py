@@ -196,6 +196,14 @@ def test_bad_input_is_refused_by_name_and_nothing_is_written(tmp_path, capsys, m
     assert [path.name for path in tmp_path.iterdir()] == ["set"]
 
 
+def test_black_and_white_masks_are_refused(tmp_path):
+    for path in (pairs(tmp_path / "set") / "masks").iterdir():
+        Image.fromarray(np.uint8(255) * (squares(0).labels == 1)).save(path)
+    with pytest.raises(InputError, match="set label only sand, since 255"):
+        train(Course((str(tmp_path / "set"),), "sand,grass", 0.1, steps=1), tmp_path / "m.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["set"]
+
+
 @pytest.mark.parametrize("name", ["mine.onnx", "mine.json"])
 def test_a_file_of_the_users_is_never_replaced(tmp_path, name):
     (tmp_path / name).write_text(json.dumps({"classes": ["a", "b"], "channels": "rgb"}))
