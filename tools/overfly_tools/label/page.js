@@ -92,10 +92,8 @@ function draw() {
   pen.drawImage(pictures[0], ...place(...origin), pictures[0].width * scale, pictures[0].height * scale);
   if (marked) {
     const segment = new Path2D(), cross = new Path2D(), gap = Math.max(scale / 2, 4);
-    for (const ring of outline) {
-      ring.forEach(([across, down], index) => segment[index ? "lineTo" : "moveTo"](...place(across, down)));
-      segment.closePath();
-    }
+    for (const [across, down] of outline) segment.lineTo(...place(across + 0.5, down + 0.5));
+    segment.closePath();
     cross.rect(half - gap, half - gap, 2 * gap, 2 * gap);
     for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
       cross.moveTo(half + dx * (gap + 10), half + dy * (gap + 10));
