@@ -9,7 +9,7 @@ const ZOOMS = [1, 1.5, 2.5, 4, 7];
 const MARK = "#ffe23d";
 
 const $ = (id) => document.getElementById(id);
-let state = null, pictures = null, shownMs = Infinity, busy = false, zoom = 2, marked = true;
+let state = null, pictures = null, shownMs = Infinity, busy = false, zoom = 1, marked = true;
 
 async function exchange(move) {
   busy = true;
