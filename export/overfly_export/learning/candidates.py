@@ -18,7 +18,7 @@ from overfly_export.learning.views import has_reading
 
 GRID_PX = 2  # between the pixels that may be drawn
 RIM_PX = 4  # kept clear of the image's edge, and of pixels with no reading
-COLOUR_STEPS = (32, 8, 8)
+COLOUR_STEPS = np.array([32, 8, 8], np.uint8)
 RARITY = 0.75  # a pixel's odds are its colour's or its class's share to minus this power
 PLAIN_DRAWS = 3  # for each by colour and each by class, so that common ground stays common
 NUDGE_PX = 3  # the farthest that a pixel is moved
@@ -51,7 +51,7 @@ def candidates(rgb: Picture, segmenter: Segmenter, count: int, rng: np.random.Ge
         height, width = layers.shape[-2:]
         return layers[..., row * height // rgb.shape[0], column * width // rgb.shape[1]]
 
-    shades = (colours[rows, columns] // np.uint8(COLOUR_STEPS)) @ np.array([1024, 32, 1])
+    shades = (colours[rows, columns] // COLOUR_STEPS) @ np.array([1024, 32, 1])
     sorts = (shades, at(probabilities, rows, columns).argmax(axis=0))
     odds = [np.bincount(sort)[sort] ** -RARITY for sort in sorts] + [np.ones(len(rows))] * PLAIN_DRAWS
     chances = np.mean([one / one.sum() for one in odds], axis=0)

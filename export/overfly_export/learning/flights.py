@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from overfly.arrays import Picture
 from overfly.errors import InputError
 from overfly.flight.folder import HEADER
 from overfly.flight.images import stored_images
@@ -88,8 +89,7 @@ class LabelledFlight:
 
     @property
     def labelled_classes(self) -> set[str]:
-        kinds = {int(kind) for mask in self._masks.values() for kind in np.unique(mask)} - {UNLABELLED}
-        return {str(answer.label) for answer in self._answers} | {self.classes[kind] for kind in kinds}
+        return _used(self._answers, self._masks, self.classes)
 
     def to_learn(self, pseudo: Mapping[str, Labels] | None = None) -> Material:
         """Answers on held ground are left out before spreading, so that they cannot reach beyond it."""
@@ -130,6 +130,22 @@ class LabelledFlight:
                 held = self.holdout.held(view)
                 free += [answer for answer in own if not held[view.from_stored(answer.row, answer.column)]]
         return free
+
+
+def classes_for(recordings: Sequence[Recording], known: Sequence[str]) -> list[str]:
+    """The old model's classes, and then any of the flights' own that have labels."""
+    classes = list(known)
+    for recording in recordings:
+        if others := [name for name in card_of(recording).classes if name not in classes]:
+            labels = LabelSet.open(recording.folder, classes + others)
+            used = _used(labels.answers, labels.masks(), labels.classes)
+            classes += [name for name in others if name in used]
+    return classes
+
+
+def _used(answers: Sequence[Answer], masks: Mapping[str, Picture], classes: Sequence[str]) -> set[str]:
+    kinds = {int(kind) for mask in masks.values() for kind in np.unique(mask)} - {UNLABELLED}
+    return {answer.label for answer in answers if answer.label} | {classes[kind] for kind in kinds}
 
 
 def whereabouts(entry: LearnedFrom, model: Path) -> Path | None:

@@ -146,14 +146,15 @@ def _slide(grey: Picture, mosaic: Picture, slide_px: int) -> Floats | None:
     """It matches a square from the middle of the ground that both show."""
     both = np.pad(((grey > 0) & (mosaic > 0))[slide_px:-slide_px, slide_px:-slide_px], slide_px)
     _, depth, _, (column, row) = cv2.minMaxLoc(cv2.distanceTransform(both.astype(np.uint8), cv2.DIST_C, 3))
-    half = min(int(depth) - 2, PATCH_PX)
+    half = min(int(max(depth - slide_px - 1, depth / 2)), PATCH_PX)  # room to slide within the mosaic
     if half < LEAST_PATCH_PX:
         return None
 
     def square(picture: Picture, reach: int) -> Picture:
         return picture[row - reach : row + reach + 1, column - reach : column + reach + 1]
 
-    return match(square(grey, half), square(mosaic, half + slide_px))
+    patch, around = square(grey, half), square(mosaic, half + slide_px)
+    return match(patch, np.where(around > 0, around, np.uint8(patch.mean())))
 
 
 def _fused(placed: Sequence[tuple[_Seen, Floats, View]]) -> _Tile:

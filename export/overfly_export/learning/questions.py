@@ -29,7 +29,7 @@ CANDIDATES, MOST_EACH = 6000, 300  # in all, and in one image
 LATENT_AXES = 8
 LANDMARKS = 128  # the rank of the process
 NOISE = 0.15  # of an answer, as a variance
-NETWORK_ANSWERS = 0.2  # what the network's opinion counts for, beside the process's
+TRUST = 1.5  # what the opinion of a network that is always right counts for, beside the process's
 AREA_POWER, RARITY_POWER, DOUBT_POWER = 0.1, 1.5, 0.25
 NEAR_PX = 6  # around an answered segment, where nothing more is asked
 ALIKE = 1.5 * np.array(TOLERANCE)  # in colour
@@ -65,7 +65,8 @@ class Questions:
         views = [self._views[name] for name in self._images]
         pairs = list(zip(views, found, strict=True))
         self._outlines = [one.outline for one in found]
-        self._pixels = [(view.name, *map(int, view.to_stored(one.row, one.column))) for view, one in pairs]
+        stored = [(view.name, view.to_stored(one.row, one.column)) for view, one in pairs]
+        self._pixels = [(name, int(row), int(column)) for name, (row, column) in stored]
         self._numbers = {pixel: number for number, pixel in enumerate(self._pixels)}
         self._ground = np.array(
             [carried(view.to_ground, (one.column, one.row)) for view, one in pairs]
@@ -122,7 +123,9 @@ class Questions:
         white = self._features @ root.astype(np.float32)
         means = white @ (white[numbers].T @ np.eye(len(names), dtype=np.float32)[kinds] / np.float32(NOISE))
         beliefs = np.maximum(means, 1e-3)
-        beliefs[:, : len(self._classes)] += NETWORK_ANSWERS / (1 + len(known) / 50) * self._probabilities
+        said, count = self._probabilities[numbers].argmax(axis=1), len(self._classes)
+        right = (np.bincount(said, said == kinds, count) + 1) / (np.bincount(said, minlength=count) + 2)
+        beliefs[:, :count] += TRUST * right**3 * self._probabilities
         return beliefs / beliefs.sum(axis=1, keepdims=True), np.einsum("ij,ij->i", white, white)
 
     def _same_ground(self, pixel: tuple[str, int, int]) -> Ints:

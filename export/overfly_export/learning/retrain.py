@@ -18,7 +18,7 @@ from overfly.flight.recording import Recording
 from overfly.models.segmenter import LearnedFrom, model_file, save_segmenter
 from overfly.sensing.segmenter import Segmenter
 from overfly_export.learning.comparison import Comparison, compare
-from overfly_export.learning.flights import LabelledFlight, card_of, whereabouts
+from overfly_export.learning.flights import LabelledFlight, card_of, classes_for, whereabouts
 from overfly_export.learning.pseudo import pseudo_labels
 from overfly_export.learning.teaching import Material
 from overfly_export.learning.views import Labels, evenly
@@ -60,11 +60,12 @@ def retrain(request: Request, say: Callable[[str], None], began_s: float | None 
     began_s = time.monotonic() if began_s is None else began_s
     folders = list({folder.resolve(): folder for folder in request.flights}.values())
     recordings = [Recording(folder) for folder in folders]
-    flown = [name for recording in recordings for name in card_of(recording).classes]
+    for recording in recordings:
+        card_of(recording)
     path = request.model or _flown_model(recordings[-1])
     _require_new(request.out)
     old = Segmenter.load(path)
-    here, before, lost = _flights(folders, old, path, list(dict.fromkeys([*old.classes, *flown])), say)
+    here, before, lost = _flights(folders, old, path, classes_for(recordings, old.classes), say)
     learnt = [*here, *before] if request.earlier else here
     classes = here[0].classes
     _require_labels(here, learnt, say)

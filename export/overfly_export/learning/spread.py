@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from overfly.arrays import Floats, Ints, Picture
+from overfly.arrays import Floats, Ints, Mask, Picture
 from overfly.sensing.posed import PosedImage
 from overfly_export.learning.label_set import Answer
 from overfly_export.learning.segments import Patch, depths_px, lab
@@ -80,11 +80,11 @@ def spread(
 
 def _bins(colours: Picture) -> Ints:
     return np.asarray(
-        np.ravel_multi_index(tuple(np.moveaxis(colours // np.uint8(COLOUR_STEPS), -1, 0)), _BINS)
+        np.ravel_multi_index(tuple(np.moveaxis(colours // np.array(COLOUR_STEPS, np.uint8), -1, 0)), _BINS)
     )
 
 
-def _suitable_colours(answered: Sequence[tuple[Picture, Sequence[_Seed]]]) -> dict[int, Floats]:
+def _suitable_colours(answered: Sequence[tuple[Picture, Sequence[_Seed]]]) -> dict[int, Mask]:
     """For each class, by bin of colour. Every answer counts alike, whatever the size of its segment."""
     counts: dict[int, Floats] = defaultdict(lambda: np.zeros(math.prod(_BINS), np.float32))
     for colours, seeds in answered:
@@ -150,7 +150,7 @@ def _found(seed: _Seed, view: View, colours: Picture, other: View, its_colours: 
     return _Seed(int(place[1]), int(place[0]), seed.kind, OTHER_VIEW_WEIGHT) if other.holds(place) else None
 
 
-def _painted(colours: Picture, seeds: Sequence[_Seed], suits: dict[int, Floats]) -> Labels:
+def _painted(colours: Picture, seeds: Sequence[_Seed], suits: dict[int, Mask]) -> Labels:
     kinds, shape = sorted({seed.kind for seed in seeds}), colours.shape[:2]
     votes = np.zeros(
         (len(kinds) + 1, *shape), np.float32

@@ -88,5 +88,6 @@ def _fitted(mask: Picture, view: View) -> Picture:
         return mask
     labelled = mask != UNLABELLED
     if np.count_nonzero(labelled) < view.shape[0] * view.shape[1] / 20:
-        return _dotted(view, *np.nonzero(labelled), mask[labelled])
+        rows, columns = np.nonzero(labelled)
+        return _dotted(view, rows, columns, mask[labelled])
     return np.asarray(cv2.resize(mask, view.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))

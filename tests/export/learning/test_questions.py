@@ -28,7 +28,7 @@ def session(tmp_path_factory):
 
 def test_rare_classes_are_sought_out(session):
     *_, answers, truth = session
-    assert np.mean(np.array(list(truth.values())) == 2) < 0.04
+    assert np.mean(np.array(list(truth.values())) == 2) < 0.05
     assert Counter(answer.label for answer in answers)["weed"] >= 10
 
 

@@ -3,10 +3,11 @@ import shutil
 import numpy as np
 import pytest
 
+from overfly.flight.recording import Recording
 from overfly.mission.geodesy import LocalFrame
 from overfly.sensing.segmenter import Segmenter
 from overfly_export.learning import retrain
-from overfly_export.learning.flights import LabelledFlight
+from overfly_export.learning.flights import LabelledFlight, classes_for
 from overfly_export.learning.holdout import Holdout, squares_for
 from overfly_export.learning.label_set import Answer, LabelSet
 from overfly_export.learning.pseudo import pseudo_labels
@@ -115,8 +116,14 @@ def test_a_models_labels_are_never_scored(tmp_path):
     assert LabelledFlight(tmp_path / "flight", CLASSES, [], 9).to_score() == []
 
 
+def test_a_flights_own_classes_are_added_only_if_they_have_labels(tmp_path):
+    labels, _ = labelled(tmp_path / "flight", trained_model(tmp_path), 0)
+    labels.add(Answer("000000.jpg", 1, 1, "weed"))
+    assert classes_for([Recording(tmp_path / "flight")], ("road", "soil")) == ["road", "soil", "weed"]
+
+
 def test_a_later_flight_with_another_origin_and_height_holds_the_same_ground():
-    squares, image = squares_for(FRAME, 0.1, []), survey()[0][4]
+    squares, image = squares_for(FRAME, 0.02, []), survey()[0][6]
     frame = LocalFrame(*FRAME.to_latlon(300, -70))
     assert squares_for(frame, 0.5, [squares]) == squares != squares_for(LocalFrame(40, 9), 0.1, [squares])
     pose = image.pose._replace(x_m=image.pose.x_m - 300, y_m=image.pose.y_m + 70)
