@@ -23,14 +23,12 @@ from overfly.planners.coverage import long_side_rad
 from overfly.planners.legs import join
 from overfly.sensing.camera import Pose
 from overfly.sensing.posed import PosedImage
-from overfly_export.learning.views import evenly
 from overfly_hil.camera import USUAL, ColourCamera
 from overfly_tools.bench.learning_ground import Ground
 
 FRAMES_EACH = 2  # footprint
 BLUR_PX = 0.5
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fill the gaps that those before have left
-WIDER = 1.05  # from one spacing that is tried to the next
 
 
 @dataclass(frozen=True)
@@ -49,30 +47,34 @@ class Lawnmower:
     def __init__(self, task: Survey, flight: int, seed: int) -> None:
         turn, shift = np.random.default_rng(seed).random(2)
         self._task, self._planned = task, False
-        self._angle_rad = long_side_rad(task.field) + math.pi / 2 * (flight + (turn < 0.5))
-        self._phase = (shift + flight // 2 * GOLDEN) % 1
+        quarters = flight + (turn < 0.5) + flight // 2 * GOLDEN % 1
+        self._angle_rad = long_side_rad(task.field) + math.pi / 2 * quarters
+        self._phase = 0.1 + 0.8 * ((shift + flight * GOLDEN) % 1)  # a row along the very edge is half wasted
 
     def plan(self, view: View, situation: Situation) -> Floats:
         if self._planned:
             return situation.ahead
-        self._planned, task = True, self._task
-        spacing_m, widest_m = task.camera.footprint_m(task.low_m)[0], task.field.length / 2
-        while True:
-            route = min(self._routes(situation.position, spacing_m), key=partial(self._time_s, situation))
-            spacing_m *= WIDER
-            if self._time_s(situation, route) <= situation.time_left_s or spacing_m > widest_m:
-                return route
+        self._planned, count = True, 1
+        while self._time_s(situation, self._route(situation, count + 1)) <= situation.time_left_s:
+            count += 1
+        route, phase = self._route(situation, count), self._phase
+        while self._time_s(situation, route) < situation.time_left_s:  # the rest goes between those rows
+            phase = (phase + GOLDEN) % 1
+            longer = [np.vstack([route, more]) for more in self._routes(route[-1], count, phase)]
+            route = min(longer, key=partial(self._time_s, situation))
+        return route
 
-    def _routes(self, start: Floats, spacing_m: float) -> Iterator[Floats]:
-        """From each corner."""
+    def _route(self, situation: Situation, count: int) -> Floats:
+        return min(self._routes(situation.position, count, self._phase), key=partial(self._time_s, situation))
+
+    def _routes(self, start: Floats, count: int, phase: float) -> Iterator[Floats]:
+        """Of so many rows, from each corner."""
         task, angle = self._task, self._angle_rad
         inner = affinity.rotate(task.airspace.inner, -angle, (0, 0), use_radians=True)
         back = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
         west, south, east, north = inner.bounds
-        first_m = south + self._phase * min(spacing_m, north - south)
-        spans = [
-            (inner & shapely.LineString([(west, y), (east, y)])) for y in np.arange(first_m, north, spacing_m)
-        ]
+        lines = south + (np.arange(count) + phase) / count * (north - south)
+        spans = [inner & shapely.LineString([(west, y), (east, y)]) for y in lines]
         rows = [np.reshape(span.bounds, (2, 2)) @ back for span in spans]
         for ordered in (rows, rows[::-1]):
             for way in (1, -1):
@@ -120,8 +122,9 @@ def fly(
     true_poses = {image.name: exposed[index] for index, image in stored.items()}
     candidates = surveyor.candidates.ranked()[:images] if choosy else surveyor.candidates.taken
     chosen = [stored[candidate.time_s] for candidate in candidates]
-    # The first is always of home, which a lawnmower's person would not label again after every flight.
-    chosen = chosen if len(chosen) <= images else evenly(chosen[len(chosen) // (2 * images) or 1 :], images)
+    if len(chosen) > images:
+        places = (np.arange(images) + np.random.default_rng(seed).random()) * len(chosen) / images
+        chosen = [chosen[int(place)] for place in places]
     return Flown(list(stored.values()), chosen, true_poses)
 
 

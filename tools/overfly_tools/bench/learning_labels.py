@@ -1,7 +1,7 @@
 """The person of the learning benchmark, who answers from the truth and whose work is counted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -15,6 +15,7 @@ from overfly.sensing.segmenter import Segmenter
 from overfly_export.learning.label_set import Answer
 from overfly_export.learning.pseudo import PIXELS_EACH, pseudo_labels
 from overfly_export.learning.questions import Questions
+from overfly_export.learning.retrain import MOST_PSEUDO
 from overfly_export.learning.selection import choose_pixels
 from overfly_export.learning.teaching import material
 from overfly_export.learning.views import Labels, evenly, has_reading
@@ -85,22 +86,20 @@ class Person:
             self.clicks += 1
 
     def examples(
-        self, stored: Sequence[PosedImage], segmenter: Segmenter, pseudo_rule: str | None
+        self, stored: Sequence[PosedImage], pseudo: Mapping[str, Labels] | None = None
     ) -> tuple[list[Example], int]:
         """What to learn from, and how many of its pixels have the person's labels, spread or not."""
-        pseudo = self._pseudo(stored, segmenter, pseudo_rule) if pseudo_rule and stored else {}
         made = material(stored, self._classes, self._answers, masks=self._masks, pseudo=pseudo)
         return made.examples, sum(made.pixels.values()) - made.pixels["pseudo"]
 
-    def _pseudo(self, stored: Sequence[PosedImage], segmenter: Segmenter, rule: str) -> dict[str, Labels]:
-        """As in the thesis, they are for images that have no other labels, and weigh no more than those."""
+    def pseudo(self, stored: Sequence[PosedImage], segmenter: Segmenter, rule: str) -> dict[str, Labels]:
+        """For as many images as `overfly retrain` takes, and as large a share of each."""
+        if not stored:
+            return {}
         counts = np.array([sum(answer.label == name for answer in self._answers) for name in self._classes])
         counts = counts + sum(class_counts(mask, len(self._classes)) for mask in self._masks.values())
         each = round(PIXELS_EACH * stored[0].camera.width_px * stored[0].camera.height_px / MOST_PIXELS)
         shares = counts if counts.any() else None
-        labels, labelled = (
-            pseudo_labels(stored, segmenter, rule, each, self._seed, class_shares=shares),
-            self.labelled,
+        return pseudo_labels(
+            evenly(stored, MOST_PSEUDO), segmenter, rule, each, self._seed, class_shares=shares
         )
-        others = [image for image in stored if image.name not in labelled]
-        return {image.name: labels[image.name] for image in evenly(others, len(labelled) or len(others))}

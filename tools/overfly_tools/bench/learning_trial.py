@@ -4,6 +4,7 @@ As in the thesis, every retraining starts from the same checkpoint and takes the
 later point of a curve has more labels behind it, but no more training.
 """
 
+import math
 import tempfile
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -19,11 +20,11 @@ from overfly.mission.spec import SHIPPED_SEGMENTER
 from overfly.planners.registry import PLANNERS
 from overfly.sensing.camera import Pose
 from overfly.sensing.posed import PosedImage
-from overfly.sensing.segmenter import Segmenter
+from overfly_export.learning.retrain import FIRST_SHARE
 from overfly_export.segmenter.examples import Example
 from overfly_export.segmenter.fit import Budget
 from overfly_export.segmenter.lesson import Lesson, plain
-from overfly_export.segmenter.model import read_network
+from overfly_export.segmenter.model import as_segmenter, read_network
 from overfly_export.segmenter.network import Network, Shape, normalised
 from overfly_export.segmenter.sampler import Crop
 from overfly_hil.scene import UNLABELLED
@@ -66,8 +67,8 @@ class _Lesson(Lesson):
     def tiles(self, shape: Shape) -> list[list[Crop]]:
         return [tiles[:CALIBRATION_TILES] for tiles in super().tiles(shape)]
 
-    def learnt(self, steps: int, seed: int) -> Network:
-        fit = self.fit(_checkpoint(), seed, "cpu")
+    def learnt(self, steps: int, seed: int, start: Network | None = None) -> Network:
+        fit = self.fit(start or _checkpoint(), seed, "cpu")
         fit.batch = BATCH
         fit.run(Budget(steps=steps))
         return fit.network
@@ -77,64 +78,82 @@ def rows_of(setup: Setup, method: Method, seed: int) -> list[Row]:
     """One for each retraining."""
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    ground, (first_examples, network) = ground_of(setup), _start(setup, seed)
-    person, allowance = Person(ground.classes, seed), Allowance.of(method.labels)
-    lesson, stored, rows = _Lesson(first_examples, ground.classes), list[PosedImage](), list[Row]()
     with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder, "model.onnx")
-        lesson.save(network, model)
-        flight = partial(_flight, setup, method, seed, model)
-        fixed: list[Flown] = []
-        while method.same_images and len(fixed) < setup.flights:
-            trained = {image.name for flown in fixed for image in flown.chosen}
-            fixed.append(flight(len(fixed), [image for flown in fixed for image in flown.stored], trained))
-        for number in range(setup.flights):
-            flown = fixed[number] if fixed else flight(number, stored, person.labelled)
-            stored += flown.stored
-            segmenter, last = Segmenter.load(model), number == setup.flights - 1
-            truths = {image.name: ground.truth(flown.true_poses[image.name]) for image in flown.chosen}
-            if allowance.clicks:
-                person.answer(
-                    flown.chosen, truths, segmenter, allowance.clicks * (number + 1) // setup.flights
-                )
+        trial = _Trial(setup, method, seed, Path(folder, "model.onnx"))
+        return [trial.round(number) for number in range(setup.flights)]
+
+
+class _Trial:
+    def __init__(self, setup: Setup, method: Method, seed: int, model: Path) -> None:
+        self._setup, self._method, self._seed, self._model = setup, method, seed, model
+        self._ground, (first, self._network) = ground_of(setup), _start(setup, seed)
+        self._lesson, self._replayed = _Lesson(first, self._ground.classes), first if method.replay else []
+        self._person, self._flights = Person(self._ground.classes, seed), list[Flown]()
+
+    def round(self, number: int) -> Row:
+        setup, method, steps = self._setup, self._method, self._setup.steps
+        if number == 0 or not method.same_images:
+            self._lesson.save(self._network, self._model)
+        if method.same_images and number < setup.flights - 1:
+            steps = math.ceil(steps * EARLY_SHARE)
+        self._flights.append(self._fly(number))
+        self._label(self._flights[-1])
+        pixels = self._retrain(steps)
+        work = {"images": len(self._person.labelled), "pixels": pixels, "clicks": self._person.clicks}
+        marks = _marks(self._network, self._ground)
+        return {"seed": self._seed, "flight": number + 1, **work, "steps": steps, **marks}
+
+    def _stored(self) -> list[PosedImage]:
+        return [image for flown in self._flights for image in flown.stored]
+
+    def _fly(self, number: int) -> Flown:
+        ground, method, mows = self._ground, self._method, self._method.planner == COVERAGE
+        seed = int(np.random.default_rng([self._seed, number]).integers(2**31))
+        planner = partial(Lawnmower, flight=number, seed=self._seed) if mows else PLANNERS[method.planner]
+        mission = ground.mission(method.objective, self._model).model_copy(update={"planner": method.planner})
+        surveyor = Surveyor(mission, ground.site, seed=seed, planner=planner)
+        if method.remap and (method.choosy or not mows) and (stored := self._stored()):
+            surveyor.recall(stored, {image.name for flown in self._flights for image in flown.chosen})
+        images = self._setup.images
+        return fly(ground, surveyor, str(number), seed, images, choosy=method.choosy, stream=method.stream)
+
+    def _label(self, flown: Flown) -> None:
+        share, clicks = Allowance.of(self._method.labels)
+        truths = {image.name: self._ground.truth(flown.true_poses[image.name]) for image in flown.chosen}
+        if share == 1:
+            for name, truth in truths.items():
+                self._person.outline(name, truth)
+        elif share:
+            segmenter = as_segmenter(self._network)
             for image in flown.chosen:
-                if allowance.share == 1:
-                    person.outline(image.name, truths[image.name])
-                elif allowance.share:
-                    person.dot(image, truths[image.name], segmenter, method.rule, allowance.share)
-            examples, pixels = person.examples(stored, segmenter, method.pseudo)
-            steps = max(round(setup.steps * EARLY_SHARE), 1) if fixed and not last else setup.steps
-            if examples := examples + first_examples * method.replay:
-                lesson = _Lesson(examples, ground.classes)
-                network = lesson.learnt(steps, seed * setup.flights + number)
-            work = {"images": len(person.labelled), "pixels": pixels, "clicks": person.clicks}
-            rows.append(
-                {"seed": seed, "flight": number + 1, **work, "steps": steps, **_marks(network, ground)}
+                self._person.dot(image, truths[image.name], segmenter, self._method.rule, share)
+        elif clicks:
+            until = clicks * len(self._flights) // self._setup.flights
+            self._person.answer(flown.chosen, truths, as_segmenter(self._network), until)
+
+    def _retrain(self, steps: int) -> int:
+        """Gives the pixels that the person's labels cover.
+
+        As in `overfly retrain`, pseudo-labels come from the network that the first steps leave. With no
+        labels for those steps, they come from the one that flew.
+        """
+        stored, rule, start = self._stored(), self._method.pseudo, None
+        examples, pixels = self._person.examples(stored)
+        if examples:
+            first = math.ceil(steps * FIRST_SHARE) if rule else steps
+            start, steps = self._learn(examples, first, None), steps - first
+        if rule and steps:
+            examples, _ = self._person.examples(
+                stored, self._person.pseudo(stored, as_segmenter(self._network), rule)
             )
-            if not last:
-                lesson.save(network, model)
-    return rows
+            if examples:
+                self._learn(examples, steps, start)
+        return pixels
 
-
-def _flight(
-    setup: Setup,
-    method: Method,
-    seed: int,
-    model: Path,
-    number: int,
-    stored: list[PosedImage],
-    trained: set[str],
-) -> Flown:
-    ground, mows = ground_of(setup), method.planner == COVERAGE
-    own_seed = int(np.random.default_rng([seed, number]).integers(2**31))
-    planner = partial(Lawnmower, flight=number, seed=seed) if mows else PLANNERS[method.planner]
-    mission = ground.mission(method.objective, model).model_copy(update={"planner": method.planner})
-    surveyor = Surveyor(mission, ground.site, seed=own_seed, planner=planner)
-    if stored and method.remap and (method.choosy or not mows):
-        surveyor.recall(stored, trained)
-    return fly(
-        ground, surveyor, str(number), own_seed, setup.images, choosy=method.choosy, stream=method.stream
-    )
+    def _learn(self, examples: list[Example], steps: int, start: Network | None) -> Network:
+        self._lesson = _Lesson(examples + self._replayed, self._ground.classes)
+        self._network = self._lesson.learnt(steps, 2 * self._seed + bool(start), start)
+        return self._network
 
 
 @lru_cache(1)
