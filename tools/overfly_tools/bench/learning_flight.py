@@ -145,7 +145,7 @@ def _way(ground: Ground, surveyor: Surveyor, step_s: float) -> Iterator[tuple[Po
             return
         behind = int(np.searchsorted(times_s, now_s, "right"))
         east_m, north_m, _ = path[min(behind, len(path) - 1)] - path[behind - 1]
-        yield Pose(*position.tolist(), yaw_rad=math.atan2(east_m, north_m)), behind > passed
+        yield Pose(*position.tolist())._replace(yaw_rad=math.atan2(east_m, north_m)), behind > passed
         passed = behind
         if now_s - planned_s >= REPLAN_S or times_s[-1] <= now_s + step_s:
             planned_s, ahead = now_s, path[behind:]
