@@ -16,6 +16,7 @@ from overfly.sensing.segmenter import Segmentation
 from overfly_hil.scene import UNLABELLED
 
 RULES = {
+    "mixed": "half as by impurity and half at random, so that the insides of regions are labelled too",
     "impurity": "at random from the most impure share (the thesis's own)",
     "most-impure": "the most impure (Reg-Imp)",
     "uncertain-random": "at random from the most uncertain share (Unc-Rand)",
@@ -55,12 +56,15 @@ def choose_pixels(
     rows, columns = shape or (segmentation.uncertainty if allowed is None else allowed).shape
     places = rng.permutation(np.arange(rows * columns) if allowed is None else np.flatnonzero(allowed))
     pool = max(round(share * len(places)), count)
-    if rule in ("impurity", "most-impure"):
+    if rule in ("mixed", "impurity", "most-impure"):
         predicted = likeliest(segmentation.probabilities, (rows, columns))
         scores = region_impurity(predicted, len(segmentation.probabilities), radius_px).round(5)
     else:
         scores = cv2.resize(segmentation.uncertainty, (columns, rows))
-    if rule in ("impurity", "uncertain-random"):
+    if rule == "mixed":
+        impure = rng.permutation(_highest(scores, places, pool))[: count // 2]
+        places = np.concatenate([impure, places[:count][~np.isin(places[:count], impure)]])
+    elif rule in ("impurity", "uncertain-random"):
         places = rng.permutation(_highest(scores, places, pool))
     elif rule != "random":
         places = _highest(scores, places[:pool] if rule == "random-uncertain" else places, count)

@@ -63,3 +63,14 @@ def test_no_pseudo_label_lies_where_the_map_is_empty(rule):
 def test_an_unknown_rule_is_refused_with_the_known_ones():
     with pytest.raises(InputError, match="most-impure"):
         choose_pixels("best", HALVES, 1, rng())
+
+
+def test_the_mixed_rule_labels_edges_and_insides_alike():
+    probabilities = np.zeros((2, 40, 40), np.float32)
+    probabilities[0, :, :20] = probabilities[1, :, 20:] = 1
+    plain = np.zeros((40, 40), np.float32)
+    rows, columns = choose_pixels(
+        "mixed", Segmentation(probabilities, plain, plain), 60, np.random.default_rng(0)
+    )
+    assert len(set(zip(rows, columns, strict=True))) == 60
+    assert 30 <= np.isin(columns, (19, 20)).sum() <= 36

@@ -25,7 +25,10 @@ from overfly_tools.bench.runner import run_jobs
 USUAL_PLANNERS = (COVERAGE, "frontier", "route")
 CHOICE = "+choice"  # after a baseline's name: the model chooses among its images
 SPARSE, CLICKS, PSEUDO = "0.5%", "500", "balanced"
-PAIRS = ((f"{SPARSE} impurity", f"{SPARSE} random"), (f"{SPARSE} impurity + pseudo", f"{SPARSE} impurity"))
+PAIRS = tuple(
+    (f"{SPARSE} {one}", f"{SPARSE} {other}")
+    for one, other in (("impurity", "random"), ("mixed", "random"), ("mixed + pseudo", "mixed"))
+)
 
 
 def methods_of(study: str, planners: Sequence[str], base: Method) -> dict[str, Method]:
@@ -52,9 +55,8 @@ def _studies(base: Method) -> dict[str, dict[str, Method]]:
         "dense": dense,
         f"{SPARSE} random": replace(dense, labels=SPARSE, rule="random"),
         f"{SPARSE} impurity": replace(dense, labels=SPARSE, rule="impurity"),
-        f"{SPARSE} impurity + pseudo": replace(
-            dense, labels=SPARSE, rule="impurity", pseudo=base.pseudo or PSEUDO
-        ),
+        f"{SPARSE} mixed": replace(dense, labels=SPARSE, rule="mixed"),
+        f"{SPARSE} mixed + pseudo": replace(dense, labels=SPARSE, rule="mixed", pseudo=base.pseudo or PSEUDO),
         f"{CLICKS} clicks": replace(dense, labels=CLICKS),
     }
     mappings = {
