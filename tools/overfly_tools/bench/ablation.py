@@ -178,6 +178,8 @@ def _rows(name: str, taught: dict[Shape, Snapshot], effort: Effort) -> Rows:
         switches: dict[str, Any] = dict.fromkeys(variant.without, False)
         settings = SelfPlaySettings(rounds=effort.rounds, steps=effort.steps, jobs=1, **switches)
         settings = replace(settings, critic_rounds=min(settings.critic_rounds, effort.rounds // 3))
+        if not settings.growing_buffer:  # of the mean size: in a short run the largest would never fill
+            settings = replace(settings, buffer_rounds=(1, sum(settings.buffer_rounds) // 2))
         # Another seed than the advice's, or its first fields would be those again.
         snapshot = _train(Learner(snapshot.network(), effort.seed + 1), SelfPlay(settings, GAMES))
     planners = {name: Guided, variant.bare: Policy} if variant.bare else {name: Guided}
