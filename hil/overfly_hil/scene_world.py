@@ -9,12 +9,14 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
+import cv2
 import numpy as np
 
-from overfly.arrays import Floats
+from overfly.arrays import Floats, Picture
 from overfly.errors import InputError
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.grid import Grid
+from overfly.sensing.camera import Camera, Pose
 from overfly_hil.paged import page_out, paged
 from overfly_hil.scene import UNLABELLED, Scene
 from overfly_hil.world import DEFAULT_PLACE, World, overlaps
@@ -62,6 +64,23 @@ class SceneWorld:
         labelled = areas.sum(axis=0)
         areas /= np.where(labelled > 1e-6 * grid.cell_m**2, labelled, np.nan)
         return areas
+
+    def seen(self, layer: Picture, camera: Camera, pose: Pose, step: int = 1) -> Picture:
+        """The scene's image or labels under every `step`th pixel of a camera that is truly at `pose`.
+
+        Past the edges they are mirrored, as the simulated camera shows them.
+        """
+        own = self.pixels
+        west, north = own.west_m / own.cell_m, own.south_m / own.cell_m + own.rows
+        to_scene = np.array([[1 / own.cell_m, 0, -west - 0.5], [0, -1 / own.cell_m, north - 0.5], [0, 0, 1]])
+        under = cv2.warpPerspective(
+            layer,
+            to_scene @ camera.to_ground(pose) @ np.diag([step, step, 1]),
+            (math.ceil(camera.width_px / step), math.ceil(camera.height_px / step)),
+            flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REFLECT,
+        )
+        return np.asarray(under, np.uint8)
 
     def indices(self, classes: tuple[str, ...]) -> list[int]:
         """Of a model's classes among the scene's. They are matched by name, in any case and any order."""

@@ -19,7 +19,8 @@ from overfly.errors import InputError
 from overfly.flight.images import stored_images
 from overfly.flight.recording import Recording
 from overfly.sensing.segmenter import Segmenter
-from overfly_export.learning.label_set import LabelSet
+from overfly_export.learning.flights import classes_for
+from overfly_export.learning.label_set import Answer, LabelSet
 from overfly_hil.simulation import simulate
 from overfly_hil.worlds import load_world
 from overfly_tools.cli import run
@@ -263,8 +264,8 @@ def test_images_go_out_and_masks_come_back_all_or_none(flight, tmp_path, capsys)
     out = tmp_path / "out"
     assert run(["label", str(flight), "--export", str(out), "--count", "2"]) == 0
     assert (out / "classes.txt").read_text().split() == list(CLASSES)
-    names = sorted(path.name for path in out.glob("*.jpg"))
-    one, two = ((out / name).with_suffix(".png") for name in names)
+    one, two = (path.with_suffix(".png") for path in sorted(out.glob("*.jpg")))
+    names = [f"{path.name[:6]}.jpg" for path in (one, two)]
     for path in (one, two):
         Image.new("L", (96, 64), 1).save(path)
     assert run(["label", str(flight), "--import", str(one), str(two)]) == 0
@@ -284,6 +285,45 @@ def test_images_go_out_and_masks_come_back_all_or_none(flight, tmp_path, capsys)
     assert LabelSet.open(flight, CLASSES).masks()[names[0]].max() == 1
 
 
+def test_labels_are_never_taken_for_another_flights_picture(flight, tmp_path, capsys):
+    other, out = shutil.copytree(flight, tmp_path / "other flight"), tmp_path / "out"
+    for path in other.glob("images/*.jpg"):
+        with Image.open(path) as image:
+            image.rotate(180).save(path)
+    assert run(["label", str(other), "--export", str(out), "--count", "1"]) == 0
+    assert f"label '{other}' --import" in capsys.readouterr().out
+    (exported,) = out.glob("*.jpg")
+    name, mask = f"{exported.name[:6]}.jpg", out / f"e97d4735-{exported.stem}_mask.png"
+    Image.new("L", (96, 64), 1).save(mask)
+    assert run(["label", str(other), "--import", str(mask)]) == 0
+    for path in (mask, LabelSet.open(other, CLASSES).mask_path(name)):
+        assert run(["label", str(flight), "--import", str(path)]) == 2
+        assert f"another flight's {name}" in capsys.readouterr().err
+    assert not (flight / "labels").exists()
+    assert run(["label", str(flight), "--import", str(mask.rename(out / f"{name}.png"))]) == 0
+
+    LabelSet.open(flight, CLASSES).add(Answer(name, 1, 2, "weed"))
+    jpeg = (flight / "images" / name).read_bytes()
+    (flight / "images" / name).write_bytes(jpeg[:2] + b"\xff\xfe\x00\x05tag" + jpeg[2:])
+    assert saved(flight) == ["weed"]
+    for line in (flight / "labels/labels.jsonl").read_bytes().splitlines():
+        (other / "labels/labels.jsonl").write_bytes(line)
+        with pytest.raises(InputError, match=f"labels another {name}"):
+            LabelSet.open(other, CLASSES)
+
+
+def test_a_site_may_have_classes_that_the_model_lacks(flight, tmp_path):
+    Image.new("L", (96, 64), 0).save(mask := tmp_path / "000001.png")
+    assert run(["label", str(flight), "--classes", "rock, Weed,pond", "--import", str(mask)]) == 0
+    assert classes_for([Recording(flight)], CLASSES) == [*CLASSES, "rock"]
+    for out, options, offered in (
+        (tmp_path / "remembered", [], ["rock", "weed", "pond"]),
+        (tmp_path / "changed", ["--classes", "soil,pond"], ["soil", "pond", "rock"]),
+    ):
+        assert run(["label", str(flight), "--export", str(out), "--count", "1", *options]) == 0
+        assert (out / "classes.txt").read_text().split() == offered
+
+
 def test_bad_requests_are_refused_and_write_nothing(site, flight, tmp_path, capsys):
     other, before = shutil.copytree(site / "world", tmp_path / "other"), contents(flight)
     for options, cause in (
@@ -292,6 +332,8 @@ def test_bad_requests_are_refused_and_write_nothing(site, flight, tmp_path, caps
         (["--export", "a", "--truth", "b"], "separate jobs"),
         (["--truth", other], "flew over world, not other"),
         (["--import", "a.png", "--source", "me"], "no source"),
+        (["--classes", "rock, Rock"], "give 2 to 255 classes"),
+        (["--classes", "a,b", "--import", "a.png"], "does not exist"),
         (["--model", "gone.onnx"], "gone.onnx"),
     ):
         assert run(["label", str(flight), *map(str, options)]) == 2

@@ -1,5 +1,6 @@
 """The flights that a retraining learns from: those named, and those that the old model remembers."""
 
+import contextlib
 import hashlib
 import os
 from collections import Counter
@@ -10,12 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from overfly.arrays import Picture
 from overfly.errors import InputError
 from overfly.flight.folder import HEADER
 from overfly.flight.images import stored_images
 from overfly.flight.recording import Recording
-from overfly.models.segmenter import HeldSquares, LearnedFrom
+from overfly.models.segmenter import HeldSquares, LearnedFrom, model_file
 from overfly.sensing.class_sensor import ModelCard
 from overfly.sensing.posed import PosedImage
 from overfly_export.learning.holdout import Holdout, squares_for
@@ -37,6 +37,19 @@ def card_of(recording: Recording) -> ModelCard:
     return recording.card
 
 
+def flown_model(recording: Recording) -> Path:
+    """It was flown from a path on the aircraft, so the same file is sought here and above the flight too."""
+    sha256, path = card_of(recording).sha256, recording.mission.sensor.model
+    assert path
+    for place in (path, *(folder / path.name for folder in (Path(), *recording.folder.resolve().parents))):
+        with contextlib.suppress(OSError):
+            if hashlib.sha256(model_file(place).read_bytes()).hexdigest() == sha256:
+                return place
+    if not os.access(model_file(path), os.R_OK):
+        raise InputError(f"{recording.folder} flew with {path}, which is not there; name it with --model")
+    return path
+
+
 class LabelledFlight:
     def __init__(
         self, folder: Path, classes: Sequence[str], known: Sequence[HeldSquares], most_unlabelled: int
@@ -44,7 +57,7 @@ class LabelledFlight:
         """It takes every image that has a label, and up to `most_unlabelled` others."""
         recording, labels = Recording(folder), LabelSet.open(folder, classes)
         self.folder, self.classes = folder, tuple(classes)
-        self.sha256 = hashlib.sha256((folder / HEADER).read_bytes()).hexdigest()
+        self.sha256 = _identity(recording)
         low_m, high_m = recording.mission.flight.altitude_m
         self.band = (low_m / card_of(recording).focal_px, high_m / card_of(recording).focal_px)
         self.holdout = Holdout(squares_for(recording.site.frame, self.band[0], known), recording.site.frame)
@@ -89,7 +102,8 @@ class LabelledFlight:
 
     @property
     def labelled_classes(self) -> set[str]:
-        return _used(self._answers, self._masks, self.classes)
+        kinds = {int(kind) for mask in self._masks.values() for kind in np.unique(mask)} - {UNLABELLED}
+        return {one.label for one in self._answers if one.label} | {self.classes[kind] for kind in kinds}
 
     def to_learn(self, pseudo: Mapping[str, Labels] | None = None) -> Material:
         """Answers on held ground are left out before spreading, so that they cannot reach beyond it."""
@@ -133,27 +147,23 @@ class LabelledFlight:
 
 
 def classes_for(recordings: Sequence[Recording], known: Sequence[str]) -> list[str]:
-    """The old model's classes, and then any of the flights' own that have labels."""
-    classes = list(known)
-    for recording in recordings:
-        if others := [name for name in card_of(recording).classes if name not in classes]:
-            labels = LabelSet.open(recording.folder, classes + others)
-            used = _used(labels.answers, labels.masks(), labels.classes)
-            classes += [name for name in others if name in used]
-    return classes
+    """The old model's classes, and then any others that the flights have labels of."""
+    labelled = [name for one in recordings for name in LabelSet.open(one.folder, ()).labelled_classes]
+    return list(dict.fromkeys([*known, *labelled]))
 
 
-def _used(answers: Sequence[Answer], masks: Mapping[str, Picture], classes: Sequence[str]) -> set[str]:
-    kinds = {int(kind) for mask in masks.values() for kind in np.unique(mask)} - {UNLABELLED}
-    return {answer.label for answer in answers if answer.label} | {classes[kind] for kind in kinds}
+def _identity(recording: Recording) -> str:
+    """Every flight of one mission has the same header, so the images' times and poses count too."""
+    images = [(record.time_s, record.fields["pose"]) for record in recording.records("image")]
+    return hashlib.sha256((recording.folder / HEADER).read_bytes() + repr(images).encode()).hexdigest()
 
 
 def whereabouts(entry: LearnedFrom, model: Path) -> Path | None:
     """Where a remembered flight is now: moved along with the model, or where it was."""
     for folder in ((model.resolve().parent / entry.from_model).resolve(), Path(entry.flight)):
-        header = folder / HEADER
-        if header.is_file() and hashlib.sha256(header.read_bytes()).hexdigest() == entry.sha256:
-            return folder
+        with contextlib.suppress(InputError):
+            if _identity(Recording(folder)) == entry.sha256:
+                return folder
     return None
 
 

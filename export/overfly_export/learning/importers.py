@@ -6,7 +6,7 @@ Nothing is stored here: every file is read and checked first, so that one bad fi
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,6 +15,7 @@ import numpy as np
 from overfly.arrays import Picture
 from overfly.errors import InputError
 from overfly_export.learning import importers_formats as formats
+from overfly_export.learning.fingerprints import mark_in
 from overfly_export.learning.importers_shapes import Drawing
 from overfly_export.learning.label_set import CLASS_LIST
 from overfly_hil.scene import UNLABELLED, read_mask
@@ -33,12 +34,14 @@ def read_labels(
     sizes: Mapping[str, tuple[int, int]],
     classes: Sequence[str],
     background: str | None = None,
+    fingerprint: Callable[[str], str | None] = lambda image: None,
 ) -> dict[str, Picture]:
     """A mask for each image that the files label. `sizes` is the width and height of each flight's image.
 
-    Pixels under no shape are unlabelled, or else of the class `background`.
+    Pixels under no shape are unlabelled, or else of the class `background`. A name that carries a
+    fingerprint must carry its image's.
     """
-    reader = _Reader(sizes, classes, background)
+    reader = _Reader(sizes, classes, background, fingerprint)
     for path in paths:
         for file in _files(path):
             reader.read(file)
@@ -62,8 +65,13 @@ def _files(path: Path) -> list[Path]:
 
 class _Reader:
     def __init__(
-        self, sizes: Mapping[str, tuple[int, int]], classes: Sequence[str], background: str | None
+        self,
+        sizes: Mapping[str, tuple[int, int]],
+        classes: Sequence[str],
+        background: str | None,
+        fingerprint: Callable[[str], str | None],
     ) -> None:
+        self._fingerprint = fingerprint
         self.masks: dict[str, Picture] = {}
         self._sizes, self._classes = sizes, tuple(classes)
         self._by_words = {_words(Path(name).stem): name for name in sizes}
@@ -115,7 +123,7 @@ class _Reader:
         if unknown := [name[:40] for name in names if name.strip().casefold() not in self._values]:
             raise InputError(
                 f"{where} names {', '.join(map(repr, unknown[:5]))}, but the model's classes are "
-                f"{', '.join(self._classes)}; rename or remove those labels"
+                f"{', '.join(self._classes)}; rename or remove those labels, or add them with --classes"
             )
         return [self._values[name.strip().casefold()] for name in names]
 
@@ -125,11 +133,16 @@ class _Reader:
         words = _words(leaf)
         for end in range(len(words), 0, -1):
             for start in range(end):
-                if words[start:end] in self._by_words:
-                    return self._by_words[words[start:end]]
+                if image := self._by_words.get(words[start:end]):
+                    if mark_in(leaf) not in (None, self._fingerprint(image)):
+                        raise InputError(
+                            f"{path} labels {leaf[:80]!r}, which is another flight's {image}; "
+                            "import it into the flight that it was exported from"
+                        )
+                    return image
         raise InputError(
             f"{path} labels {leaf[:80]!r}, which is no image of this flight; "
-            f"keep the exported names, such as {next(iter(self._sizes))}"
+            "keep the names that --export gave, and give the flight that they came from"
         )
 
     def _mask(self, path: Path, image: str) -> Picture:

@@ -3,7 +3,8 @@
 Each line is whole in itself, states its format, and is on disk before the call returns, so a power cut can
 spoil only the line being written. Undo is one more line. An import writes its masks to a new folder and
 then one line, so it counts wholly or not at all. Writers take turns under a lock. Classes are stored by
-name, so a model that adds or reorders classes reads the same labels.
+name, so a model that adds or reorders classes reads the same labels. Each line holds its picture's
+fingerprint, so a set that is copied into another flight is refused.
 """
 
 import fcntl
@@ -12,6 +13,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Annotated, BinaryIO, Literal, NamedTuple
 from urllib.parse import quote
@@ -22,14 +24,16 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from overfly.arrays import Picture
 from overfly.errors import InputError
-from overfly.flight.folder import disk_errors, sync_folder, write_whole
+from overfly.flight.folder import IMAGES, disk_errors, sync_folder, write_whole
+from overfly_export.learning.fingerprints import fingerprint, marked
+from overfly_export.segmenter.sources import CLASSES_FILE
 from overfly_hil.scene import UNLABELLED
 
 FORMAT = 1
 FOLDER = "labels"
 LOG = "labels.jsonl"
 MASKS = "masks"
-CLASS_LIST = "classes.txt"
+CLASS_LIST = CLASSES_FILE
 
 Source = Literal["person", "model", "truth"]
 
@@ -49,6 +53,7 @@ class _Click(BaseModel):
     column: int = Field(ge=0)
     label: str | None
     source: Source
+    fingerprint: str | None = None
 
 
 class _Import(BaseModel):
@@ -57,6 +62,7 @@ class _Import(BaseModel):
     classes: tuple[str, ...]  # what the masks' values stand for
     images: dict[str, tuple[str, ...]]  # the classes that each mask holds
     source: Source
+    fingerprints: dict[str, str | None] = {}
 
 
 _LINE: TypeAdapter[_Click | _Import] = TypeAdapter(Annotated[_Click | _Import, Field(discriminator="kind")])
@@ -69,10 +75,14 @@ class LabelSet:
         self._answers: list[Answer] = []
         self._imports: dict[str, _Import] = {}  # the newest, for each image
         self._read_bytes = 0
+        self.fingerprint = cache(lambda image: fingerprint(folder.parent / IMAGES / Path(image).name))
 
     @classmethod
     def open(cls, flight: Path | str, classes: Sequence[str]) -> "LabelSet":
-        """The labels of a flight, for a model with these classes. Nothing is written until one is added."""
+        """The labels of a flight, for a model with these classes. Nothing is written until one is added.
+
+        With no classes it opens whatever is labelled, which `labelled_classes` then tells.
+        """
         labels = cls(Path(flight) / FOLDER, classes)
         labels.refresh()
         return labels
@@ -86,6 +96,11 @@ class LabelSet:
     def mask_sources(self) -> dict[str, Source]:
         return {image: entry.source for image, entry in self._imports.items()}
 
+    @property
+    def labelled_classes(self) -> list[str]:
+        used = {answer.label for answer in self._answers if answer.label is not None}
+        return sorted(used.union(*(entry.images[image] for image, entry in self._imports.items())))
+
     def refresh(self) -> None:
         """Take in what other programs have added."""
         if (self.folder / LOG).exists():
@@ -96,7 +111,7 @@ class LabelSet:
     def add(self, answer: Answer) -> None:
         if answer.label is not None and answer.label not in self.classes:
             raise InputError(f"{answer.label} is not a class; choose from {', '.join(self.classes)}")
-        click = _Click(kind="answer", **answer._asdict())
+        click = _Click(kind="answer", **answer._asdict(), fingerprint=self.fingerprint(answer.image))
         with self._turn() as log:
             self._append(log, click)
 
@@ -125,7 +140,8 @@ class LabelSet:
         return masks
 
     def mask_path(self, image: str) -> Path:
-        return self._import_folder(self._imports[image].number) / _mask_name(image)
+        entry = self._imports[image]
+        return self._import_folder(entry.number) / _mask_name(image, entry.fingerprints.get(image))
 
     def add_masks(self, masks: Mapping[str, Picture], source: Source = "person") -> None:
         """They take the place of these images' earlier masks, whose files stay."""
@@ -133,6 +149,7 @@ class LabelSet:
             image: tuple(self.classes[value] for value in np.unique(mask) if value != UNLABELLED)
             for image, mask in masks.items()
         }
+        marks = {image: self.fingerprint(image) for image in masks}
         with self._turn() as log:
             number = 1
             while self._import_folder(number).exists() or any(
@@ -145,12 +162,18 @@ class LabelSet:
             for image, mask in masks.items():
                 png = io.BytesIO()
                 Image.fromarray(mask).save(png, "PNG")
-                write_whole(folder / _mask_name(image), png.getvalue())
+                write_whole(folder / _mask_name(image, marks[image]), png.getvalue())
             sync_folder(folder.parent)
             sync_folder(self.folder)
-            self._append(
-                log, _Import(kind="masks", number=number, classes=self.classes, images=held, source=source)
+            entry = _Import(
+                kind="masks",
+                number=number,
+                classes=self.classes,
+                images=held,
+                source=source,
+                fingerprints=marks,
             )
+            self._append(log, entry)
 
     def _import_folder(self, number: int) -> Path:
         return self.folder / MASKS / f"{number:04d}"
@@ -168,7 +191,7 @@ class LabelSet:
                 yield log
 
     def _append(self, log: BinaryIO, entry: _Click | _Import) -> None:
-        line = json.dumps({"format": FORMAT, **entry.model_dump()}).encode() + b"\n"
+        line = json.dumps({"format": FORMAT, **entry.model_dump(exclude_defaults=True)}).encode() + b"\n"
         if self._read_bytes and os.pread(log.fileno(), 1, self._read_bytes - 1) != b"\n":
             line = b"\n" + line  # leaves a torn line on its own
         log.write(line)
@@ -180,6 +203,8 @@ class LabelSet:
         log.seek(self._read_bytes)
         news = log.read()
         entries = [self._parse(line) for line in news.splitlines() if line.strip()]
+        for whole in filter(None, entries):
+            self._require_own_pictures(whole)
         self._read_bytes += len(news)
         for entry in entries:
             if entry is None:
@@ -192,7 +217,7 @@ class LabelSet:
                     self._answers.append(answer)
                 elif answer in self._answers:
                     del self._answers[-1 - self._answers[::-1].index(answer)]
-        if entries:
+        if entries and self.classes:
             self._require_known_classes()
 
     def _parse(self, line: bytes) -> _Click | _Import | None:
@@ -207,13 +232,20 @@ class LabelSet:
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
 
+    def _require_own_pictures(self, entry: _Click | _Import) -> None:
+        marks = entry.fingerprints if isinstance(entry, _Import) else {entry.image: entry.fingerprint}
+        for image, mark in marks.items():
+            if mark and self.fingerprint(image) not in (mark, None):
+                raise InputError(
+                    f"{self.folder} labels another {image} than this flight holds; move the labels back to "
+                    "their own flight, or copy that image from the aircraft again"
+                )
+
     def _require_known_classes(self) -> None:
-        used = {answer.label for answer in self._answers if answer.label is not None}
-        used.update(name for image, entry in self._imports.items() for name in entry.images[image])
-        if unknown := sorted(used - set(self.classes)):
+        if unknown := [name for name in self.labelled_classes if name not in self.classes]:
             raise InputError(
                 f"{self.folder} has labels of {', '.join(unknown)}, but the model's classes are "
-                f"{', '.join(self.classes)}; give a model that has them all with --model"
+                f"{', '.join(self.classes)}; open it with them all"
             )
 
 
@@ -222,5 +254,5 @@ def class_list(classes: Sequence[str]) -> bytes:
     return "".join(f"{name}\n" for name in classes).encode()
 
 
-def _mask_name(image: str) -> str:
-    return f"{quote(image, safe='')}.png"
+def _mask_name(image: str, mark: str | None) -> str:
+    return f"{quote(marked(image, mark), safe='')}.png"

@@ -6,6 +6,7 @@ The model is finished in a temporary folder, so an interrupted run leaves nothin
 """
 
 import os
+import shlex
 import tempfile
 import time
 from collections import Counter
@@ -18,7 +19,7 @@ from overfly.flight.recording import Recording
 from overfly.models.segmenter import LearnedFrom, model_file, save_segmenter
 from overfly.sensing.segmenter import Segmenter
 from overfly_export.learning.comparison import Comparison, compare
-from overfly_export.learning.flights import LabelledFlight, card_of, classes_for, whereabouts
+from overfly_export.learning.flights import LabelledFlight, card_of, classes_for, flown_model, whereabouts
 from overfly_export.learning.pseudo import pseudo_labels
 from overfly_export.learning.teaching import Material
 from overfly_export.learning.views import Labels, evenly
@@ -62,10 +63,10 @@ def retrain(request: Request, say: Callable[[str], None], began_s: float | None 
     recordings = [Recording(folder) for folder in folders]
     for recording in recordings:
         card_of(recording)
-    path = request.model or _flown_model(recordings[-1])
+    path = request.model or flown_model(recordings[-1])
     _require_new(request.out)
     old = Segmenter.load(path)
-    here, before, lost = _flights(folders, old, path, classes_for(recordings, old.classes), say)
+    here, before, lost = _flights(folders, old, path, say)
     learnt = [*here, *before] if request.earlier else here
     classes = here[0].classes
     _require_labels(here, learnt, say)
@@ -151,15 +152,6 @@ class _Learning:
         )
 
 
-def _flown_model(recording: Recording) -> Path:
-    path = recording.mission.sensor.model
-    if path is None or not model_file(path).is_file():
-        raise InputError(
-            f"{recording.folder} flew with {path}, which is not there; name the old model with --model"
-        )
-    return path
-
-
 def _require_new(out: Path) -> None:
     folder = out.absolute().parent
     if out.suffix.lower() != ".onnx" or not (folder.is_dir() and os.access(folder, os.W_OK)):
@@ -169,12 +161,13 @@ def _require_new(out: Path) -> None:
 
 
 def _flights(
-    folders: Sequence[Path], old: Segmenter, path: Path, classes: Sequence[str], say: Callable[[str], None]
+    folders: Sequence[Path], old: Segmenter, path: Path, say: Callable[[str], None]
 ) -> tuple[list[LabelledFlight], list[LabelledFlight], list[LearnedFrom]]:
     """Those named, those remembered and found, and the entries of those that are lost."""
     entries, named = old.manifest.label_sets or (), [folder.resolve() for folder in folders]
     places = [whereabouts(entry, model_file(path)) for entry in entries]
     found = list(dict.fromkeys(place for place in places if place and place.resolve() not in named))
+    classes = classes_for([Recording(folder) for folder in (*folders, *found)], old.classes)
     known, flights = [entry.held for entry in entries], []
     for folder in (*folders, *found):
         flights.append(LabelledFlight(folder, classes, known, MOST_UNLABELLED // (len(folders) + len(found))))
@@ -199,7 +192,8 @@ def _require_labels(
     here: Sequence[LabelledFlight], learnt: Sequence[LabelledFlight], say: Callable[[str], None]
 ) -> None:
     if not any(flight.labelled_classes for flight in here):
-        raise InputError(f"{here[0].folder} has no labels; add some with `overfly label {here[0].folder}`")
+        folder = str(here[0].folder)
+        raise InputError(f"{folder} has no labels; add some with `overfly label {shlex.quote(folder)}`")
     labelled = {name for flight in learnt for name in flight.labelled_classes}
     if len(labelled) < 2:
         raise InputError(

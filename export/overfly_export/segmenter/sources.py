@@ -31,7 +31,7 @@ def load_scenes(
         elif (folder / "world.yaml").exists():
             scenes.append(load_scene(folder))
         elif (folder / "images").is_dir() and (folder / "masks").is_dir():
-            _add_pairs(scenes, folder, _class_names(folder, classes), metres_per_pixel)
+            _add_pairs(scenes, folder, class_names(folder, classes), metres_per_pixel)
             described = True
         else:
             raise InputError(
@@ -78,7 +78,7 @@ def _pictures(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _class_names(folder: Path, given: str | None) -> tuple[str, ...]:
+def class_names(folder: Path, given: str | None) -> tuple[str, ...]:
     if given is None and not (folder / CLASSES_FILE).exists():
         raise InputError(
             f"{folder} does not name its classes; add --classes soil,crop,weed or a {CLASSES_FILE}"

@@ -92,7 +92,7 @@ class LearnedFrom(_Strict):
 
     flight: str  # the folder
     from_model: str  # the same, from the model's folder
-    sha256: str  # of its header
+    sha256: str  # of its header, and its images' times and poses
     labels: dict[str, dict[str, int]]  # by source: answers and masks
     held: HeldSquares
 

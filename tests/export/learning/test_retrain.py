@@ -7,7 +7,7 @@ from overfly.flight.recording import Recording
 from overfly.mission.geodesy import LocalFrame
 from overfly.sensing.segmenter import Segmenter
 from overfly_export.learning import retrain
-from overfly_export.learning.flights import LabelledFlight, classes_for
+from overfly_export.learning.flights import LabelledFlight, classes_for, flown_model, whereabouts
 from overfly_export.learning.holdout import Holdout, squares_for
 from overfly_export.learning.label_set import Answer, LabelSet
 from overfly_export.learning.pseudo import pseudo_labels
@@ -120,6 +120,25 @@ def test_a_flights_own_classes_are_added_only_if_they_have_labels(tmp_path):
     labels, _ = labelled(tmp_path / "flight", trained_model(tmp_path), 0)
     labels.add(Answer("000000.jpg", 1, 1, "weed"))
     assert classes_for([Recording(tmp_path / "flight")], ("road", "soil")) == ["road", "soil", "weed"]
+
+
+def test_another_flight_of_the_same_mission_is_not_taken_for_an_earlier_one(tmp_path):
+    model, folder = trained_model(tmp_path), tmp_path / "001"
+    labelled(folder, model, 0)
+    entry = LabelledFlight(folder, CLASSES, [], 0).entry(model)
+    assert whereabouts(entry, model) == folder
+    shutil.rmtree(folder)
+    labelled(folder, model, 0, error_m=0.2)
+    assert whereabouts(entry, model) is None
+
+
+def test_the_flown_model_is_found_above_a_flight_that_has_left_the_aircraft(tmp_path):
+    (aircraft := tmp_path / "aircraft").mkdir()
+    model = trained_model(aircraft)
+    labelled(aircraft / "flights/001", model, 0)
+    laptop = aircraft.rename(tmp_path / "laptop")
+    assert trained_model(laptop / "flights", weights=CONFUSED).name == model.name
+    assert flown_model(Recording(laptop / "flights/001")) == laptop / model.name
 
 
 def test_a_later_flight_with_another_origin_and_height_holds_the_same_ground():

@@ -16,6 +16,9 @@ def label(
     model: Annotated[
         Path | None, Option(metavar="FILE.onnx", help="Its classes are asked for. By default, the flight's.")
     ] = None,
+    classes: Annotated[
+        str | None, Option(metavar="A,B,...", help="Ask for these instead. The flight remembers them.")
+    ] = None,
     port: Annotated[
         int | None, Option(metavar="N", min=0, max=65535, help="The page's port. By default, any free one.")
     ] = None,
@@ -61,7 +64,7 @@ def label(
 
     from overfly_tools.label.jobs import Labelling
 
-    labelling = Labelling(flight, model)
+    labelling = Labelling(flight, model, classes)
     if export:
         labelling.export(export, count or IMAGES)
     elif imports:

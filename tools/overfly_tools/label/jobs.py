@@ -1,6 +1,7 @@
 """The work of `overfly label`. Each job checks all of its input before it writes anything."""
 
 import json
+import shlex
 import sys
 import threading
 import time
@@ -18,11 +19,13 @@ from overfly.errors import InputError
 from overfly.flight.folder import IMAGES, SUMMARY, disk_errors, write_whole
 from overfly.flight.images import candidate_images, stored_images
 from overfly.flight.recording import Recording
-from overfly.models.segmenter import model_file
 from overfly.sensing.segmenter import Segmenter
+from overfly_export.learning.fingerprints import marked
+from overfly_export.learning.flights import flown_model
 from overfly_export.learning.importers import read_labels
 from overfly_export.learning.label_set import CLASS_LIST, LOG, Answer, LabelSet, Source, class_list
 from overfly_export.learning.questions import MOST_IMAGES, Questions, choose_images
+from overfly_export.segmenter.sources import class_names
 from overfly_hil.crops import generate_crops
 from overfly_hil.scene import UNLABELLED, load_scene
 from overfly_hil.scene_world import SceneWorld
@@ -37,17 +40,17 @@ DEMO = Path("demo")
 
 
 class Labelling:
-    def __init__(self, flight: Path, model: Path | None) -> None:
+    def __init__(self, flight: Path, model: Path | None, classes: str | None = None) -> None:
+        self._quoted, self._named = shlex.quote(str(flight)), classes
         self._flight, self._recording = flight, Recording(flight)
-        card, flown = self._recording.card, self._recording.mission.sensor.model
-        if card is None or flown is None:
+        if (card := self._recording.card) is None:
             raise InputError(f"{flight} has no colour images to label; fly with sensor.kind: segmentation")
         self._images = stored_images(flight)
         if not self._images:
             raise InputError(f"{flight / IMAGES} holds no images; copy them from the aircraft")
         self._offered = candidate_images(flight) or self._images
-        self._model, self._given = model or flown, Segmenter.load(model) if model else None
-        self._labels = LabelSet.open(flight, self._given.classes if self._given else card.classes)
+        self._model, self._given = model, Segmenter.load(model) if model else None
+        self._labels = self._open(self._given.classes if self._given else card.classes)
         if damaged := self._labels.damaged_lines:
             _say(f"Left out {damaged} damaged line(s) of {self._labels.folder / LOG}.", progress=True)
 
@@ -55,6 +58,7 @@ class Labelling:
         """Until Ctrl-C, which is how it is meant to end."""
         segmenter, desk = self._segmenter(), Desk(self._flight.resolve().name, self._images, self._labels)
         with PageServer(desk, port) as server:
+            self._keep_classes()
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
             try:
                 _say(f"Label at {server.url}")
@@ -73,6 +77,7 @@ class Labelling:
         segmenter = self._segmenter()
         truth = Truth(self._world(path), self._recording, self._images, self._labels.classes)
         questions = self._questions(segmenter)
+        self._keep_classes()
         with _bar("Answering") as advance:
             for click in range(clicks):
                 if (asked := questions.next(self._labels.answers)) is None:
@@ -97,32 +102,45 @@ class Labelling:
             folder.mkdir(parents=True, exist_ok=True)
             write_whole(folder / CLASS_LIST, class_list(self._labels.classes), durable=False)
             for image in chosen:
-                write_whole(
-                    folder / image.name, (self._flight / IMAGES / image.name).read_bytes(), durable=False
-                )
+                name = marked(image.name, self._labels.fingerprint(image.name))
+                write_whole(folder / name, (self._flight / IMAGES / image.name).read_bytes(), durable=False)
+        self._keep_classes()
         _say(f"Wrote {len(chosen)} image(s) and {CLASS_LIST} to {folder}. Keep their names and sizes.")
-        _say(f"Then: overfly label {self._flight} --import PATH")
+        _say(f"Then: overfly label {self._quoted} --import PATH")
 
     def take_in(self, paths: Sequence[Path], background: str | None, source: str) -> None:
         if source not in get_args(Source):
             raise InputError(f"there is no source {source!r}; use {', '.join(get_args(Source))}")
         sizes = {image.name: (image.camera.width_px, image.camera.height_px) for image in self._images}
-        masks = read_labels(paths, sizes, self._labels.classes, background)
+        masks = read_labels(paths, sizes, self._labels.classes, background, self._labels.fingerprint)
         replaced = {name: self._labels.mask_path(name) for name in self._labels.mask_sources if name in masks}
         self._labels.add_masks(masks, cast(Source, source))
+        self._keep_classes()
         share = np.mean([(mask != UNLABELLED).mean() for mask in masks.values()])
         _say(f"Imported {len(masks)} mask(s), which label {share:.1%} of their pixels.")
         for name, path in replaced.items():
             _say(f"The earlier mask of {name} is kept as {path}")
 
+    def _open(self, models: Sequence[str]) -> LabelSet:
+        """For the classes that were named, now or before, or else the model's; and any others with labels."""
+        found = LabelSet.open(self._flight, ())
+        named = self._named or (found.folder / CLASS_LIST).is_file()
+        names = class_names(found.folder, self._named) if named else models
+        spelt = {name.casefold(): name for name in (*names, *models, *found.labelled_classes)}
+        classes = [*(spelt[name.casefold()] for name in names), *found.labelled_classes]
+        return LabelSet.open(self._flight, list(dict.fromkeys(classes)))
+
+    def _keep_classes(self) -> None:
+        if self._named:
+            with disk_errors(self._labels.folder):
+                self._labels.folder.mkdir(exist_ok=True)
+                write_whole(self._labels.folder / CLASS_LIST, class_list(self._labels.classes))
+
     def _segmenter(self) -> Segmenter:
         if self._given:
             return self._given
-        if not model_file(self._model).exists():
-            raise InputError(f"the flight's model is no longer at {self._model}; name it with --model")
-        segmenter = Segmenter.load(self._model)
-        if segmenter.classes != self._labels.classes:
-            self._labels = LabelSet.open(self._flight, segmenter.classes)
+        segmenter = Segmenter.load(flown_model(self._recording))
+        self._labels = self._open(segmenter.classes)
         return segmenter
 
     def _questions(
@@ -135,7 +153,8 @@ class Labelling:
                 if on_progress:
                     on_progress(done, total)
 
-            return cached_questions(self._labels.folder, self._offered, segmenter, self._model, report)
+            model = self._model or flown_model(self._recording)
+            return cached_questions(self._labels.folder, self._offered, segmenter, model, report)
 
     def _world(self, path: Path) -> SceneWorld:
         if path == DEMO and not (path / "world.yaml").exists():
@@ -157,7 +176,8 @@ class Labelling:
         counts = Counter(answer.label for answer in self._labels.answers)
         by_class = ", ".join(f"{name} {counts[name]}" for name in self._labels.classes)
         _say(f"{counts.total()} clicks in all: {by_class}, skipped {counts[None]}.")
-        _say(f"Next: overfly retrain {self._flight} --out NEW.onnx")
+        model = f" --model {shlex.quote(str(self._model))}" if self._model else ""
+        _say(f"Next: overfly retrain {self._quoted}{model} --out NEW.onnx")
 
 
 @contextmanager

@@ -9,17 +9,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from overfly.arrays import Ints, Mask
 from overfly.errors import InputError
 from overfly.flight.recording import Recording
 from overfly.sensing.camera import Pose
 from overfly.sensing.posed import PosedImage
-from overfly_export.learning.views import carried
 from overfly_hil.exposures import exposures_of
 from overfly_hil.scene_world import SceneWorld
 
 NEAREST = 32  # exposures that are tried
-SAMPLES = 48  # along each side of the picture
+SAMPLES = 48  # at least, along each side of the picture
 
 
 class Truth:
@@ -35,38 +33,23 @@ class Truth:
 
     def label(self, name: str, row: int, column: int) -> str | None:
         """None where the world has no label, or one that the model lacks."""
+        image = self._images[name]
         if name not in self._poses:
-            self._poses[name] = self._true_pose(self._images[name])
-        (rows, columns), inside = self._under(
-            self._images[name], self._poses[name], np.array([[column, row]])
-        )
-        return self._names.get(int(self._world.scene.labels[rows[0], columns[0]])) if inside[0] else None
+            self._poses[name] = self._true_pose(image)
+        labels = self._world.seen(self._world.scene.labels, image.camera, self._poses[name])
+        return self._names.get(int(labels[row, column]))
 
     def _true_pose(self, image: PosedImage) -> Pose:
         rgb = image.read()
-        steps = (np.linspace(0, side - 1, SAMPLES).astype(int) for side in rgb.shape[1::-1])
-        pixels = np.stack(np.meshgrid(*steps), -1).reshape(-1, 2)
-        seen = rgb[pixels[:, 1], pixels[:, 0]].astype(np.float32)
+        step = max(min(rgb.shape[:2]) // SAMPLES, 1)
+        seen = rgb[::step, ::step].astype(np.float32)
         apart = self._exposures - image.pose
         distances_m = np.linalg.norm(apart[:, :3], axis=1) + image.pose.height_m * abs(
             np.sin(apart[:, 5] / 2)
         )
 
         def unlikeness(pose: Pose) -> float:
-            at, inside = self._under(image, pose, pixels)
-            return (
-                float((self._world.scene.image[at] - seen)[inside].var(axis=0).sum())
-                if inside.any()
-                else np.inf
-            )
+            there = self._world.seen(self._world.scene.image, image.camera, pose, step)
+            return float((there - seen).var(axis=(0, 1)).sum())
 
         return min((Pose(*row) for row in self._exposures[np.argsort(distances_m)[:NEAREST]]), key=unlikeness)
-
-    def _under(self, image: PosedImage, pose: Pose, pixels: Ints) -> tuple[tuple[Ints, Ints], Mask]:
-        """The scene's rows and columns under these (column, row), and which of them are within it."""
-        grid = self._world.pixels
-        x_m, y_m = carried(image.camera.to_ground(pose), pixels).T
-        rows = grid.rows - 1 - np.floor((y_m - grid.south_m) / grid.cell_m).astype(int)
-        columns = np.floor((x_m - grid.west_m) / grid.cell_m).astype(int)
-        at = rows.clip(0, grid.rows - 1), columns.clip(0, grid.columns - 1)
-        return at, (at[0] == rows) & (at[1] == columns)
