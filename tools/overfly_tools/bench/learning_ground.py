@@ -11,7 +11,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from overfly.arrays import Picture
@@ -97,19 +96,7 @@ class Ground:
 
     def truth(self, pose: Pose) -> Picture:
         """The labels of what a camera truly at `pose` sees. Past the edges they are mirrored, as that is."""
-        grid = self.world.pixels
-        west, north = grid.west_m / grid.cell_m, grid.south_m / grid.cell_m + grid.rows
-        to_scene = np.array(
-            [[1 / grid.cell_m, 0, -west - 0.5], [0, -1 / grid.cell_m, north - 0.5], [0, 0, 1]]
-        )
-        labels = cv2.warpPerspective(
-            self.world.scene.labels,
-            to_scene @ self.camera.to_ground(pose),
-            (self.camera.width_px, self.camera.height_px),
-            flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REFLECT,
-        )
-        return np.asarray(labels, np.uint8)
+        return self.world.seen(self.world.scene.labels, self.camera, pose)
 
     def described(self) -> dict[str, Any]:
         return {
