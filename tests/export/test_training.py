@@ -78,7 +78,8 @@ def test_ppo_alone_learns_to_take_the_best_move():
     assert last.examined["toy"] > 0.78
 
 
-@pytest.mark.parametrize(("planner", "game"), [("policy", "ch5"), ("guided", "ch4")])
+# On ch4, seconds of training are lost in the spread between fields.
+@pytest.mark.parametrize(("planner", "game"), [("policy", "ch5"), ("guided", "ch5-discrete")])
 def test_a_tiny_network_learns_and_flies_and_its_flight_replays(planner, game, capsys):
     changes = {"imitation.rounds": 1, "imitation.steps": 100, "imitation.updates": 100, "imitation.batch": 32}
     changes |= {"ppo.rounds": 1} | (SELF_PLAY | {"examination.simulations": 2} if planner == "guided" else {})
