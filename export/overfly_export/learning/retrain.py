@@ -1,7 +1,7 @@
 """A whole run of `overfly retrain`: checks first, then learning, the comparison, and the model last.
 
-Learning has two parts. The first uses the given labels. Its network then maps the flights, and the second
-adds pseudo-labels from that map: on a new site the old model's would be wrong just where labels were needed.
+Pseudo-labels, if asked for, join half way, from the map that the network then makes: on a new site the old
+model's would be wrong just where labels were needed.
 The model is finished in a temporary folder, so an interrupted run leaves nothing.
 """
 
@@ -45,7 +45,7 @@ class Request:
     steps: int | None = None  # instead of the minutes
     seed: int = 0
     earlier: bool = True  # learn again from the label sets that the old model remembers
-    pseudo: bool = True
+    pseudo: bool = False
     command: str | None = None
 
 

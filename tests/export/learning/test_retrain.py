@@ -48,7 +48,7 @@ def first(tmp_path_factory):
     labels, truth = labelled(folder / "north", old)
     labels.add_masks({"000000.jpg": truth["000000.jpg"]}, "person")
     before = old.read_bytes()
-    assert command(folder / "north", "--out", folder / "new.onnx", "--steps", 40) == 0
+    assert command(folder / "north", "--out", folder / "new.onnx", "--steps", 40, "--pseudo") == 0
     assert old.read_bytes() == before
     return folder
 
@@ -66,10 +66,7 @@ def test_the_new_model_is_better_and_says_what_it_learnt_from(first):
 def test_forgetting_an_earlier_site_is_said_plainly_even_after_a_move(first, tmp_path, capsys):
     moved = shutil.copytree(first, tmp_path / "moved")
     labelled(moved / "south", moved / "new.onnx", frame=LocalFrame(40, 9), colours=COLOURS[[1, 2, 0]])
-    assert (
-        command(moved / "south", "--out", moved / "next.onnx", "--steps", 30, "--no-earlier", "--no-pseudo")
-        == 0
-    )
+    assert command(moved / "south", "--out", moved / "next.onnx", "--steps", 30, "--no-earlier") == 0
     said = capsys.readouterr().out
     assert "is better here" in said
     assert f"WORSE on the earlier site {moved / 'north'}" in said
@@ -77,10 +74,10 @@ def test_forgetting_an_earlier_site_is_said_plainly_even_after_a_move(first, tmp
 
 def test_earlier_labels_are_learnt_again_and_lost_ones_are_named(first, tmp_path, capsys):
     labelled(tmp_path / "south", first / "new.onnx", 20, LocalFrame(40, 9))
-    assert command(tmp_path / "south", "--out", tmp_path / "b.onnx", "--steps", 1, "--no-pseudo") == 0
+    assert command(tmp_path / "south", "--out", tmp_path / "b.onnx", "--steps", 1) == 0
     assert "truth: 170 answers" in Segmenter.load(tmp_path / "b.onnx").manifest.trained_on
     shutil.rmtree(tmp_path / "south")
-    words = ["--model", tmp_path / "b.onnx", "--out", tmp_path / "c.onnx", "--minutes", 0.01, "--no-pseudo"]
+    words = ["--model", tmp_path / "b.onnx", "--out", tmp_path / "c.onnx", "--minutes", 0.01]
     assert command(first / "north", *words) == 0
     assert "south, which cannot be found" in capsys.readouterr().err
 
@@ -181,5 +178,5 @@ def test_an_interrupted_run_leaves_nothing(first, tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(retrain, "compare", interrupt)
-    assert command(first / "north", "--out", tmp_path / "new.onnx", "--steps", 1, "--no-pseudo") == 130
+    assert command(first / "north", "--out", tmp_path / "new.onnx", "--steps", 1) == 130
     assert not list(tmp_path.iterdir())

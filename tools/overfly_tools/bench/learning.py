@@ -27,7 +27,8 @@ CHOICE = "+choice"  # after a baseline's name: the model chooses among its image
 SPARSE, CLICKS, PSEUDO = "0.5%", "500", "balanced"
 PAIRS = tuple(
     (f"{SPARSE} {one}", f"{SPARSE} {other}")
-    for one, other in (("impurity", "random"), ("mixed", "random"), ("mixed + pseudo", "mixed"))
+    for rule in ("impurity", "mixed")
+    for one, other in ((rule, "random"), (f"{rule} + pseudo", rule))
 )
 
 
@@ -54,9 +55,11 @@ def _studies(base: Method) -> dict[str, dict[str, Method]]:
     labellings = {
         "dense": dense,
         f"{SPARSE} random": replace(dense, labels=SPARSE, rule="random"),
-        f"{SPARSE} impurity": replace(dense, labels=SPARSE, rule="impurity"),
-        f"{SPARSE} mixed": replace(dense, labels=SPARSE, rule="mixed"),
-        f"{SPARSE} mixed + pseudo": replace(dense, labels=SPARSE, rule="mixed", pseudo=base.pseudo or PSEUDO),
+        **{
+            f"{SPARSE} {rule}{more}": replace(dense, labels=SPARSE, rule=rule, pseudo=pseudo)
+            for rule in ("impurity", "mixed")
+            for more, pseudo in (("", dense.pseudo), (" + pseudo", base.pseudo or PSEUDO))
+        },
         f"{CLICKS} clicks": replace(dense, labels=CLICKS),
     }
     mappings = {

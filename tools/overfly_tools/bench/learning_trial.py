@@ -52,7 +52,7 @@ class Method:
     stream: bool = True
     remap: bool = True
     labels: str = "dense"
-    rule: str = "mixed"
+    rule: str = "impurity"
     pseudo: str | None = None  # the rule for pseudo-labels
     replay: bool = False  # whether it also learns from the starting model's images
     same_images: bool = False  # the flights are the starting model's, whatever is learnt

@@ -276,7 +276,7 @@ def learning(
     labels: Annotated[
         str, Option(metavar="BUDGET", help="dense, none, a share of pixels (0.5%) or clicks in all (500).")
     ] = "dense",
-    rule: Annotated[str, Option(metavar="NAME", help="How a share of pixels is chosen.")] = "mixed",
+    rule: Annotated[str, Option(metavar="NAME", help="How a share of pixels is chosen.")] = "impurity",
     pseudo: Annotated[
         str | None, Option(metavar="RULE", help="Add pseudo-labels, chosen by such as balanced.")
     ] = None,

@@ -32,7 +32,7 @@ def retrain(
     earlier: Annotated[
         bool, Option(help="Learn again from the flights that the old model learned from.")
     ] = True,
-    pseudo: Annotated[bool, Option(help="Add pseudo-labels from the map.")] = True,
+    pseudo: Annotated[bool, Option("--pseudo", help="Add pseudo-labels from the map.")] = False,
     seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 2, help="Of the crops.")] = 0,
     jobs: Annotated[
         int | None, Option(metavar="N", min=1, max=256, help="Threads. By default, up to 8.")
@@ -62,7 +62,7 @@ def retrain(
     words = ["overfly", "retrain", *map(str, flights)]
     for name, value in {"model": model, "out": out, "minutes": minutes, "steps": steps, "seed": seed}.items():
         words += [] if value is None else [f"--{name}", str(value)]
-    command = shlex.join(words + ["--no-earlier"] * (not earlier) + ["--no-pseudo"] * (not pseudo))
+    command = shlex.join(words + ["--no-earlier"] * (not earlier) + ["--pseudo"] * pseudo)
     request = work.Request(
         tuple(flights), out, model, minutes or USUAL_MINUTES, steps, seed, earlier, pseudo, command
     )
