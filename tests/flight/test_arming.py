@@ -70,6 +70,15 @@ def test_a_vehicle_heard_armed_only_once_is_not_armed_again(rig):
     assert_refused(rig, "has been armed")
 
 
+def test_a_run_started_in_the_air_that_hears_nothing_until_the_landing_does_not_arm(rig):
+    killed_after(rig, 35)
+    while rig.monitor.track[-1][3] > 3:
+        rig.step(0.2)
+    rig.quality.plugged = False
+    rig.after(20, lambda: setattr(rig.quality, "plugged", True))
+    assert_refused(rig, "was silent")
+
+
 def test_a_reboot_on_the_ground_takes_the_leave_to_arm_away(rig):
     rig.autopilot.params["NAV_DLL_ACT"] = 2  # PX4 will not arm without a ground station
     at(rig, {20: rig.autopilot.reboot, 21: lambda: rig.autopilot.params.__setitem__("NAV_DLL_ACT", 0)})

@@ -8,8 +8,10 @@ import pytest
 from overfly.errors import InputError
 from overfly.flight.budget import Budget, check_budget
 from overfly.flight.clock import BootClock
+from overfly.flight.course import Course
+from overfly.flight.heights import commanded_heights
 from overfly.flight.joining import Joining
-from overfly.flight.rolling import Rules, from_items, to_items
+from overfly.flight.rolling import Rolling, Rules, Waypoint, from_items, to_items
 from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 from overfly.planners.motion import Motion
@@ -52,6 +54,38 @@ def test_a_spur_too_short_for_px4_to_fly_is_left_out(rules):
     route = [(100, 11.5, 10), (99, 10, 10), (80, 10, 10)]
     tip, after, *_ = rules.build((100, 4, 10), route, 600, stop=(100, 4, 10), wait=False).waypoints
     assert tip.point == after.point == route[1]
+
+
+@pytest.mark.parametrize(("speed_mps", "height_m"), [(3, 38), (5, 38), (12, 35.9)])
+def test_a_faster_aircraft_stays_further_under_the_top_of_the_band(speed_mps, height_m):
+    assert commanded_heights([(0, 0, 10), (20, 0, 40)], (10, 40), speed_mps) == pytest.approx([height_m])
+
+
+@pytest.mark.parametrize(
+    ("route", "heights_m"),
+    [
+        ([(20, 0, 10.6), (20, 0, 10)], [10.3, 10.3]),
+        ([(20, 0, 12), (21, 0, 11), (21, 0, 10), (21, 1, 10)], [10.3] * 4),
+        ([(20, 0, 20), (20, 0, 10)], [20, 10.3]),
+        ([(20, 0, 12), (40, 0, 10), (60, 0, 10)], [12, 10.3, 10]),
+        ([(20, 0, 30), (20, 0, 29)], [30, 29]),
+    ],
+)
+def test_only_a_short_steep_descent_near_the_bottom_of_the_band_is_levelled(route, heights_m):
+    assert commanded_heights([(0, 0, 10), *route], (10, 40), 5) == pytest.approx(heights_m)
+
+
+def test_a_nudge_makes_no_leg_between_repeats_of_a_point(rules):
+    point = (90, 40, 10)
+    nudged = rules.nudged(Rolling((Waypoint(point), Waypoint(point), Waypoint((90, 60, 10)))), point)
+    assert [waypoint.point[2] for waypoint in nudged.waypoints] == pytest.approx([10.01, 10.01, 10])
+
+
+def test_a_waypoint_is_missed_only_after_it_has_been_approached():
+    course = Course()
+    course.load(Rolling((Waypoint((0, 0, 10)),)))
+    assert not any(course.overrun((x_m, 2.5, 10)) for x_m in (2, 4, 6, 4, 2, 0))
+    assert course.overrun((-3, 2.5, 10))
 
 
 @pytest.mark.parametrize(("height_m", "climb_mps", "may"), [(38, 2, False), (38, 0, True), (25, 3, True)])

@@ -11,6 +11,7 @@ from overfly.autopilot.items import Item
 from overfly.autopilot.link import Link
 
 LOADING_S = 10.0  # overfly has been running for up to this long when it opens the link
+CONTACT_S = 5.0  # a working link brings a heartbeat well within this
 FIX = "check the aircraft, then start overfly without --arm"
 
 
@@ -23,14 +24,19 @@ def heard_objection(link: Link) -> str | None:
     return None
 
 
-def stored_objection(items: Sequence[Item], *, ours: bool, uptime_s: float, running_s: float) -> str | None:
+def stored_objection(
+    items: Sequence[Item], *, ours: bool, uptime_s: float, running_s: float, unheard_s: float
+) -> str | None:
     """From the stored mission. PX4 keeps its place in it through a reboot.
 
     One of ours is at its first item, the speed, only until it is begun, and at its last once it is flown.
+    `unheard_s` is how long this run waited for its first heartbeat: the aircraft may have landed meanwhile.
     """
     place = next((i for i, item in enumerate(items) if item.current), 0)
     if ours and 0 < place < len(items) - 1:
         return f"overfly's last flight was cut short: {FIX}, or clear the mission in a ground station"
     if place and uptime_s < running_s + LOADING_S:
         return f"the autopilot has only just booted, with a mission that has been begun: {FIX}"
+    if place and unheard_s > CONTACT_S:
+        return f"the aircraft was silent when overfly started, and may have been flying: {FIX}"
     return None

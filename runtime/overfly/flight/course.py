@@ -13,6 +13,7 @@ SAME_M = 0.1
 ECHO_M = 0.3
 NEAR_MISS_M = 4.0
 OVERRUN_M = 0.7
+APPROACH_M = 0.3
 HEIGHT_ACCEPTED_M = 0.8  # PX4's NAV_MC_ALT_RAD
 FASTEST_CLIMB_MPS = 3.0
 
@@ -42,6 +43,7 @@ class Course:
         self.cursor = 0  # the waypoint on board that is being flown to; one past the last on reaching that
         self.behind: Point | None = None  # the last waypoint passed, if PX4 is flying the line from it
         self._closest_m = math.inf  # to the waypoint being flown to
+        self._furthest_m = 0.0  # from it, before the aircraft came round to it
 
     @property
     def waypoints(self) -> tuple[Waypoint, ...]:
@@ -55,12 +57,12 @@ class Course:
 
     def load(self, rolling: Rolling | None) -> None:
         self.onboard, self.cursor, self.behind = rolling, 0, None
-        self._closest_m = math.inf
+        self._closest_m, self._furthest_m = math.inf, 0.0
 
     def rejoin(self, cursor: int) -> None:
-        """PX4 is flying to that waypoint, from wherever the aircraft was left."""
+        """PX4 is flying to that waypoint, from wherever the aircraft was left, and may have missed it."""
         self.advance(cursor)
-        self.behind, self._closest_m = None, math.inf
+        self.behind, self._closest_m, self._furthest_m = None, math.inf, math.inf
 
     def drop(self, point: Point) -> None:
         if self.route and same(self.route[0], point):
@@ -89,12 +91,17 @@ class Course:
 
     def overrun(self, position: Point) -> bool:
         """Whether the aircraft is leaving a waypoint that it has just missed. PX4 1.18 does not turn back for
-        it, but flies on along the leg's line for ever.
+        it, but flies on along the leg's line for ever. It does turn back for a new mission's first
+        waypoint, which therefore cannot be missed until it has been approached.
         """
         if not self.waypoints:
             return False
         point, radius_m, _ = self.waypoints[0]
         away_m = math.dist(position, point)
+        if self.behind is None and self._closest_m == math.inf:
+            self._furthest_m = max(self._furthest_m, away_m)
+            if away_m > self._furthest_m - APPROACH_M:
+                return False
         self._closest_m = min(self._closest_m, max(away_m, radius_m))
         return self._closest_m < radius_m + NEAR_MISS_M and away_m > self._closest_m + OVERRUN_M
 

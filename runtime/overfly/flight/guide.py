@@ -30,6 +30,7 @@ URGENT_S = 4.0
 REVIEW_S = 2.0
 RETRY_S = 0.5
 ECHO_LAG_S = 0.15
+NEW_ECHO_S = 0.5  # this long after an upload, an echo is surely of the new mission
 REACHED_M = 4.0
 SPARE_S = 25.0  # a mission that was cut to the budget is made anew if this much turns out to be left over
 
@@ -62,6 +63,7 @@ class Guide:
         self._off_course = self._off_budget = False
         self._upload_s = 0.6  # how long one takes
         self._retry_s = self._review_s = -math.inf
+        self._reread_s = math.inf
         self._paced: tuple[float, float] | None = None  # when last reviewed, and the model's seconds to go
 
     def go_home(self, now_s: float, reason: str) -> None:
@@ -130,6 +132,10 @@ class Guide:
         """Follow PX4 along our mission. True at any sign of another."""
         if self._sending and self._sending.upload.committed:
             return False  # what PX4 says now may be of either mission
+        if self._link.vehicle.target_s > self._reread_s:
+            # PX4 may pass a new mission's first points between two echoes, and be back at its old target.
+            self.ownership.reread_target()
+            self._reread_s = math.inf
         return self.ownership.doubted(self._link.vehicle)
 
     def step(self, now_s: float) -> None:
@@ -312,6 +318,7 @@ class Guide:
                 self.course.drop(point)
             self.course.route[:0] = lead_in
             self.ownership.uploaded(rolling, upload.opaque_id)
+            self._reread_s = now_s + NEW_ECHO_S
             self._off_course, self._off_budget, self._paced = False, False, None
             self._upload_s = min(max(0.7 * self._upload_s + 0.3 * (now_s - upload.started_s), 0.3), 3.0)
             self._voice.counts["uploads"] += 1

@@ -44,6 +44,10 @@ class Ownership:
         """Its last item went out, and no answer came."""
         self._unconfirmed = rolling
 
+    def reread_target(self) -> None:
+        """Have the next echo count even if it is unchanged."""
+        self._seen_target = None
+
     def recognise(self, items: Sequence[Item], opaque_id: int) -> bool:
         """Whether a downloaded mission is ours. If so, the course is set to where PX4 is in it."""
         course, found = self._course, from_items(items, self._frame)

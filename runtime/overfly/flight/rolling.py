@@ -10,6 +10,7 @@ import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from overfly.autopilot.items import Item
 from overfly.autopilot.wire import mavlink
 from overfly.flight.budget import Budget, Point
 from overfly.flight.clearance import MARGIN_SPEED_MPS, extra_margin_m
+from overfly.flight.heights import commanded_heights
 from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 
@@ -28,9 +30,6 @@ WINDOW_S = 30.0
 HOLD_S = 15.0
 SLACK_S = 3.0  # a new mission fits by this much, so that noise does not soon make it overrun
 LAST_RADIUS_M = 2.0  # PX4's return starts from wherever the last waypoint is accepted
-HEADROOM_M = 2.0  # PX4 overshoots a fast climb by up to 2.5 m, and the band must hold to 1 m
-FOOTROOM_S = 0.3  # after a descent it goes on sinking while it gathers speed, so the faster the further
-DESCENT_M = 0.9
 HAIRPIN_M = 1.0
 STRAIGHT_COSINE = 0.97
 OVERSHOOT_S = 2.5
@@ -104,15 +103,12 @@ class Rules:
             hold_s = float(min(max(math.floor(spare_s), 0), HOLD_S))
         points = self._stood_off(points, len(head))
         waypoints = []
-        for i in range(1, len(points)):
+        for i, height_m in enumerate(commanded_heights(points, self.band_m, self.budget.motion.speed_mps), 1):
             radius_m = self._radius_m(*np.array([*points, self.top][i - 1 : i + 2]))
             radius_m = max(radius_m, self._least_radius_m)
             if i == len(points) - 1:
                 radius_m = min(radius_m, LAST_RADIUS_M)
-            x_m, y_m, height_m = points[i]
-            if points[i - 1][2] - height_m > DESCENT_M:
-                height_m = max(height_m, self.band_m[0] + FOOTROOM_S * (self.budget.motion.speed_mps - 4))
-            point = (x_m, y_m, min(height_m, self.in_band(self.band_m[1] - HEADROOM_M)))
+            point = (*points[i][:2], height_m)
             waypoints.append(Waypoint(point, radius_m, hold_s if i == surveyed else 0.0))
         return Rolling(tuple(waypoints), stop is None, (*head[1:], *window[: len(flown)]), spent)
 
@@ -120,10 +116,10 @@ class Rules:
         """The mission, with its first point a centimetre off if that is PX4's present target.
 
         PX4 1.18 works out its corner speed anew only when its target changes, and would otherwise take the
-        coming corner as if the old waypoint still followed it.
+        coming corner as if the old waypoint still followed it. Repeats of the point move with it, or the
+        centimetre would be a leg straight down.
         """
-        first, *rest = rolling.waypoints
-        x_m, y_m, height_m = first.point
+        x_m, y_m, height_m = first = rolling.waypoints[0].point
         if (
             target is None
             or math.dist((x_m, y_m), target[:2]) > 0.05
@@ -131,7 +127,9 @@ class Rules:
         ):
             return rolling
         height_m = round(height_m, 2) + (0.01 if height_m < self.band_m[1] - 0.02 else -0.01)
-        return replace(rolling, waypoints=(first._replace(point=(x_m, y_m, height_m)), *rest))
+        repeats = takewhile(lambda waypoint: math.dist(waypoint.point, first) < 0.05, rolling.waypoints)
+        moved = [waypoint._replace(point=(x_m, y_m, height_m)) for waypoint in repeats]
+        return replace(rolling, waypoints=(*moved, *rolling.waypoints[len(moved) :]))
 
     def planner_time_s(self, end: Point, left_s: float) -> float:
         """`left_s` for a planner, which prices only a stock, straight return from `end`."""

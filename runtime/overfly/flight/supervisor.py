@@ -51,6 +51,7 @@ class Supervisor:
         self._started_s = 0.0
         self._entered_s: float | None = None
         self._heard_s: float | None = None
+        self._unheard_s = 0.0  # from the start to the first contact
         self._grounded: Vehicle | None = None  # seen on the ground, with no silence since
         self._reboots = 0
         self._rules: Rules | None = None
@@ -193,6 +194,8 @@ class Supervisor:
         )
         if not link.connected:
             return
+        if self._heard_s is None:
+            self._unheard_s = now_s - self._started_s
         self._heard_s = now_s
         if self._on_ground:
             self._reboots = link.reboots
@@ -265,7 +268,9 @@ class Supervisor:
         if not self._arm:
             return None
         uptime_s, running_s = self._link.vehicle.boot_s, now_s - self._started_s
-        return stored_objection(stored, ours=ours, uptime_s=uptime_s, running_s=running_s)
+        return stored_objection(
+            stored, ours=ours, uptime_s=uptime_s, running_s=running_s, unheard_s=self._unheard_s
+        )
 
     def _start(self, now_s: float) -> None:
         vehicle = self._link.vehicle
