@@ -110,7 +110,7 @@ def _stops(start: float, end: float, free: list[tuple[float, float]], swath_m: f
 
 def _not_yet_flown(row: Floats, view: View) -> Floats:
     """The row without the ends that an earlier battery has inspected."""
-    if len(row) < 2 or not view.inspected.any():
+    if (row == row[:1]).all() or not view.inspected.any():
         return row
     grid = view.grid
     points = shapely.get_coordinates(shapely.LineString(row).segmentize(grid.cell_m))
