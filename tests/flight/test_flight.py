@@ -259,6 +259,15 @@ def test_restarted_in_the_air_it_needs_the_time_spent(tmp_path, monkeypatch, px4
     assert any(time_s > 25 for time_s, _ in sent(rig, "MISSION_COUNT")) == px4_tells
 
 
+def test_restarted_with_a_failing_planner_it_does_not_fly_out_the_earlier_mission(tmp_path):
+    rig = rig_for(tmp_path, budget_s=150)
+    rig.after(20, lambda: FAULTS["restarted"](rig))
+    rig.on_send.append(lambda _: rig.time_s > 25 and FAULTS["planner-raises"](rig))
+    assert rig.run() == "planner failed"
+    assert rig.monitor.finish() == []
+    assert rig.monitor.flight_s < 100
+
+
 def test_ctrl_c_leaves_the_mission_on_board_to_land_it(rig):
     def press():
         raise KeyboardInterrupt

@@ -75,6 +75,13 @@ def test_only_a_short_steep_descent_near_the_bottom_of_the_band_is_levelled(rout
     assert commanded_heights([(0, 0, 10), *route], (10, 40), 5) == pytest.approx(heights_m)
 
 
+def test_a_fast_cruise_is_not_counted_on_until_it_has_been_flown():
+    stock, fast = Budget(Motion(5.0), 600), Budget(Motion(10.0), 600)
+    assert fast.pace == pytest.approx(1.2 * stock.pace)
+    fast.flew(120, 120)
+    assert fast.pace < 1.03 * stock.pace
+
+
 def test_a_nudge_makes_no_leg_between_repeats_of_a_point(rules):
     point = (90, 40, 10)
     nudged = rules.nudged(Rolling((Waypoint(point), Waypoint(point), Waypoint((90, 60, 10)))), point)

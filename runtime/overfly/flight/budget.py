@@ -12,6 +12,7 @@ import numpy as np
 import shapely
 
 from overfly.errors import InputError
+from overfly.flight.clearance import MARGIN_SPEED_MPS
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 from overfly.planners.motion import Motion
@@ -20,6 +21,7 @@ RESERVE_S = 6.0
 LEAST_PACE = 1.03  # a reserve that grows with what is still to be flown
 PACE_MEMORY_S = 120.0
 PACE_PRIOR_S = 20.0  # the model counts for as much as this much measured flight
+UNTRIED_PACE = 0.04  # more for each m/s of a fast cruise, which a wind may keep it from reaching
 STOCK_RETURN_MPS = 5.0  # what `Motion.return_s` takes PX4's return to fly at
 STOCK_LAND_MPS, LANDING_M = 0.7, 7.5
 RESERVE_PERCENT = 15.0
@@ -55,7 +57,8 @@ class Budget:
     @property
     def pace(self) -> float:
         """Real seconds for each of `Motion`'s."""
-        measured = (self._took_s + PACE_PRIOR_S) / max(self._modelled_s + PACE_PRIOR_S, 1.0)
+        untried = 1 + UNTRIED_PACE * max(self.motion.speed_mps - MARGIN_SPEED_MPS, 0.0)
+        measured = (self._took_s + untried * PACE_PRIOR_S) / max(self._modelled_s + PACE_PRIOR_S, 1.0)
         return min(max(measured, 1.0), 4.0) * LEAST_PACE
 
     def flew(self, took_s: float, modelled_s: float) -> None:

@@ -61,6 +61,7 @@ class Guide:
         self._sent_at_cursor = 0
         # For either of these, the mission on board must be replaced whatever the route says.
         self._off_course = self._off_budget = False
+        self._inherited = False  # an earlier run wrote the mission on board, so it stands for no route
         self._upload_s = 0.6  # how long one takes
         self._retry_s = self._review_s = -math.inf
         self._reread_s = math.inf
@@ -114,6 +115,7 @@ class Guide:
 
     def take_up(self, items: Sequence[Item], opaque_id: int, rules: Rules) -> bool:
         """Carry on with a downloaded mission. False if it is not ours."""
+        known = self.course.onboard is not None
         if not self.ownership.recognise(items, opaque_id):
             return False
         if rules.airspace is not (self._rules and self._rules.airspace):
@@ -122,6 +124,7 @@ class Guide:
                 route.clear()
             self.planning.restart()
         self._rules, self._paced, self._review_s = rules, None, -math.inf
+        self._inherited |= not known
         points = [waypoint.point for waypoint in self.course.waypoints]
         self._off_course = bool(points) and not (
             self._joining(rules).clear(points[0]) and rules.airspace.allows(np.array([*points, rules.top]))
@@ -204,7 +207,7 @@ class Guide:
         self._paced = (now_s, to_go_s) if course.covered else None
         if paced and self._paced:
             rules.budget.flew(now_s - paced[0], paced[1] - to_go_s)
-        if course.onboard and (course.covered or course.onboard.hold_s):
+        if course.onboard and (course.covered or course.onboard.hold_s or self._inherited):
             spare_s = self._spare_s(now_s)
             self._off_budget |= spare_s < 0 or (course.onboard.spent and spare_s > SPARE_S)
 
@@ -216,7 +219,7 @@ class Guide:
         if self._off_course or self._off_budget:
             return Need.NOW
         if agreed == len(covered) == len(route):
-            return Need.NOW if ending and course.onboard.hold_s else Need.NONE
+            return Need.NOW if ending and (course.onboard.hold_s or self._inherited) else Need.NONE
         if agreed == len(covered) and course.onboard.spent:
             return Need.NONE
         if agreed >= LOOKAHEAD + (agreed == len(covered)):
@@ -318,7 +321,7 @@ class Guide:
                 self.course.drop(point)
             self.course.route[:0] = lead_in
             self.ownership.uploaded(rolling, upload.opaque_id)
-            self._reread_s = now_s + NEW_ECHO_S
+            self._reread_s, self._inherited = now_s + NEW_ECHO_S, False
             self._off_course, self._off_budget, self._paced = False, False, None
             self._upload_s = min(max(0.7 * self._upload_s + 0.3 * (now_s - upload.started_s), 0.3), 3.0)
             self._voice.counts["uploads"] += 1
