@@ -16,6 +16,7 @@ from overfly.sensing.segmenter import Segmentation
 from overfly_hil.scene import UNLABELLED
 
 RULES = {
+    "weighted": "all over the image, more often where it is impure, and weighted so that training is unbiased",
     "mixed": "half as by impurity and half at random, so that the insides of regions are labelled too",
     "impurity": "at random from the most impure share (the thesis's own)",
     "most-impure": "the most impure (Reg-Imp)",
@@ -33,6 +34,8 @@ PSEUDO_RULES = {
 SHARE = 0.05  # the thesis's beta
 SURE_SHARE = 0.5  # of a class. Its very surest pixels are all alike, and teach little
 BALANCE = 0.5  # a class is drawn in proportion to its pixels to this power
+EVEN_SHARE, MOST_ODDS, ODDS_RADIUS_PX = 0.5, 20.0, 2  # of the weighted rule
+STRATUM_PX = 12
 SAMPLED_EVERY = 7  # pixels, for the thresholds of a whole flight
 
 
@@ -55,6 +58,10 @@ def choose_pixels(
     _require(rule, RULES)
     rows, columns = shape or (segmentation.uncertainty if allowed is None else allowed).shape
     places = rng.permutation(np.arange(rows * columns) if allowed is None else np.flatnonzero(allowed))
+    if rule == "weighted":
+        return np.divmod(
+            _stratified(_odds(segmentation, (rows, columns), places, count), places, count, rng), columns
+        )
     pool = max(round(share * len(places)), count)
     if rule in ("mixed", "impurity", "most-impure"):
         predicted = likeliest(segmentation.probabilities, (rows, columns))
@@ -69,6 +76,17 @@ def choose_pixels(
     elif rule != "random":
         places = _highest(scores, places[:pool] if rule == "random-uncertain" else places, count)
     return np.divmod(places[:count], columns)
+
+
+def pixel_weights(rule: str, segmentation: Segmentation, count: int, allowed: Mask) -> Floats:
+    """[row, column]: what a label counts for in training, if `choose_pixels` chose its pixel.
+
+    Labels from edges alone teach a network that all ground is near an edge. Dividing by the odds of being
+    drawn makes the loss an estimate of the dense one, and a closer one than random choice gives.
+    """
+    if rule != "weighted":
+        return np.ones(allowed.shape, np.float32)
+    return np.asarray(1 / _odds(segmentation, allowed.shape, np.flatnonzero(allowed), count), np.float32)
 
 
 def choose_pseudo(
@@ -108,6 +126,26 @@ def choose_pseudo(
 def likeliest(probabilities: Floats, shape: tuple[int, int]) -> Picture:
     """[row, column] of `shape`: the class of each pixel."""
     return np.stack([cv2.resize(one, shape[::-1]) for one in probabilities], -1).argmax(-1).astype(np.uint8)
+
+
+def _odds(segmentation: Segmentation, shape: tuple[int, ...], places: Ints, count: int) -> Floats:
+    """Their mean over `places` is 1, and none is so high that its pixel could be drawn twice."""
+    predicted = likeliest(segmentation.probabilities, (shape[0], shape[1]))
+    impurity = np.maximum(region_impurity(predicted, len(segmentation.probabilities), ODDS_RADIUS_PX), 1e-9)
+    if not len(places):
+        return np.ones(shape)
+    scores = np.minimum(impurity / impurity.flat[places].mean(), MOST_ODDS).astype(np.float64)
+    scores /= scores.flat[places].mean()
+    room = max(len(places) / count - 1, 0) / max(scores.flat[places].max() - 1, 1e-9)
+    return np.asarray(1 + min(1 - EVEN_SHARE, room) * (scores - 1))
+
+
+def _stratified(odds: Floats, places: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """At even steps through the odds, square by square, so that no part of the image is missed by luck."""
+    rows, columns = np.divmod(places, odds.shape[1])
+    places, count = places[np.lexsort((columns // STRATUM_PX, rows // STRATUM_PX))], min(count, len(places))
+    steps = (np.arange(count) + rng.uniform(0.01, 0.99)) * len(places) / max(count, 1)
+    return places[np.searchsorted(odds.flat[places].cumsum(), steps)]
 
 
 def _by_class(

@@ -29,15 +29,15 @@ def material(
     classes: Sequence[str],
     answers: Sequence[Answer] = (),
     *,
-    masks: Mapping[str, Picture] | None = None,
+    masks: Mapping[str, Picture | Labels] | None = None,
     pseudo: Mapping[str, Labels] | None = None,
     spreading: bool = True,
     barred: Callable[[View], Mask] | None = None,
 ) -> Material:
     """An example for each image that has any label. Where labels meet, the surer kind wins.
 
-    `masks` have the stored images' size, and may be as sparse as you like; they are never spread. No label is
-    left on the pixels that are `barred`.
+    `masks` have the stored images' size, and may be as sparse as you like; they are never spread. One that
+    comes with weights has its view's size. No label is left on the pixels that are `barred`.
     """
     masks, pseudo, made = masks or {}, pseudo or {}, Material()
     spreads = spread(images, answers, classes) if spreading else {}
@@ -54,7 +54,8 @@ def material(
         if name in spreads:
             layers["spread"] = spreads[name]
         if name in masks:
-            layers["dense"] = _sure(_fitted(masks[name], view))
+            mask = masks[name]
+            layers["dense"] = mask if isinstance(mask, Labels) else _sure(_fitted(mask, view))
         if name in asked:
             layers["sparse"] = _sure(_dotted(view, *np.array(asked[name]).T))
         if not layers:

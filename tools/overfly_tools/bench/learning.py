@@ -27,7 +27,7 @@ CHOICE = "+choice"  # after a baseline's name: the model chooses among its image
 SPARSE, CLICKS, PSEUDO = "0.5%", "500", "balanced"
 PAIRS = tuple(
     (f"{SPARSE} {one}", f"{SPARSE} {other}")
-    for rule in ("impurity", "mixed")
+    for rule in ("impurity", "weighted")
     for one, other in ((rule, "random"), (f"{rule} + pseudo", rule))
 )
 
@@ -57,7 +57,7 @@ def _studies(base: Method) -> dict[str, dict[str, Method]]:
         f"{SPARSE} random": replace(dense, labels=SPARSE, rule="random"),
         **{
             f"{SPARSE} {rule}{more}": replace(dense, labels=SPARSE, rule=rule, pseudo=pseudo)
-            for rule in ("impurity", "mixed")
+            for rule in ("impurity", "weighted")
             for more, pseudo in (("", dense.pseudo), (" + pseudo", base.pseudo or PSEUDO))
         },
         f"{CLICKS} clicks": replace(dense, labels=CLICKS),

@@ -16,7 +16,7 @@ from overfly_export.learning.label_set import Answer
 from overfly_export.learning.pseudo import PIXELS_EACH, pseudo_labels
 from overfly_export.learning.questions import Questions
 from overfly_export.learning.retrain import MOST_PSEUDO
-from overfly_export.learning.selection import choose_pixels
+from overfly_export.learning.selection import choose_pixels, pixel_weights
 from overfly_export.learning.teaching import material
 from overfly_export.learning.views import Labels, evenly, has_reading
 from overfly_export.segmenter.examples import Example, class_counts
@@ -49,7 +49,7 @@ class Allowance(NamedTuple):
 class Person:
     def __init__(self, classes: tuple[str, ...], seed: int) -> None:
         self._classes, self._seed, self._rng = classes, seed, np.random.default_rng(seed)
-        self._masks: dict[str, Picture] = {}
+        self._masks: dict[str, Labels] = {}
         self._answers: list[Answer] = []
         self.clicks = 0
 
@@ -59,7 +59,7 @@ class Person:
 
     def outline(self, name: str, truth: Picture) -> None:
         """Dense labels cost a click for each corner of the polygons around all but the commonest class."""
-        self._masks[name] = truth
+        self._masks[name] = Labels(truth, np.ones(truth.shape, np.float32))
         for kind in np.argsort(class_counts(truth, len(self._classes)))[:-1]:
             rings, _ = cv2.findContours(
                 (truth == kind).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
@@ -69,9 +69,10 @@ class Person:
 
     def dot(self, image: PosedImage, truth: Picture, segmenter: Segmenter, rule: str, share: float) -> None:
         rgb, count = image.read(), max(int(share * truth.size), 1)
-        places = choose_pixels(rule, segmenter(rgb), count, self._rng, allowed=has_reading(rgb))
-        self._masks[image.name] = np.full_like(truth, UNLABELLED)
-        self._masks[image.name][places] = truth[places]
+        seen, allowed, dots = segmenter(rgb), has_reading(rgb), np.full_like(truth, UNLABELLED)
+        places = choose_pixels(rule, seen, count, self._rng, allowed=allowed)
+        dots[places] = truth[places]
+        self._masks[image.name] = Labels(dots, pixel_weights(rule, seen, count, allowed))
         self.clicks += len(places[0])
 
     def answer(
@@ -97,7 +98,7 @@ class Person:
         if not stored:
             return {}
         counts = np.array([sum(answer.label == name for answer in self._answers) for name in self._classes])
-        counts = counts + sum(class_counts(mask, len(self._classes)) for mask in self._masks.values())
+        counts = counts + sum(class_counts(mask, len(self._classes)) for mask, _ in self._masks.values())
         each = round(PIXELS_EACH * stored[0].camera.width_px * stored[0].camera.height_px / MOST_PIXELS)
         shares = counts if counts.any() else None
         return pseudo_labels(
