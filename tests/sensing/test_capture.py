@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from overfly.errors import InputError
-from overfly.mission.spec import Sensor
+from overfly.mission.spec_sensor import Sensor
 from overfly.sensing.capture import open_camera
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from overfly.flight.surveyor import Surveyor
-from overfly.mission.spec import SHIPPED_SEGMENTER
+from overfly.mission.spec_sensor import SHIPPED_SEGMENTER
 from overfly.sensing.camera import Pose
 from overfly_hil.crops import generate_crops
 from overfly_tools.bench import learning, learning_ground, learning_trial

@@ -16,7 +16,7 @@ from overfly.sensing.segmenter import Segmentation
 from overfly_hil.scene import UNLABELLED
 
 RULES = {
-    "weighted": "all over the image, more often where it is impure, and weighted so that training is unbiased",
+    "weighted": "all over the image, more often where it is impure, with weights that undo the bias",
     "mixed": "half as by impurity and half at random, so that the insides of regions are labelled too",
     "impurity": "at random from the most impure share (the thesis's own)",
     "most-impure": "the most impure (Reg-Imp)",

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from overfly.errors import InputError
-from overfly.mission.spec import read_text
+from overfly.mission.sections import read_text
 from overfly_hil.scene import PICTURE_SUFFIXES, UNLABELLED, Scene, load_scene, read_mask, read_picture
 
 GENERATED = re.compile(r"crops:(\d{1,9})(?:-(\d{1,9}))?")

@@ -15,7 +15,7 @@ from overfly.errors import InputError
 from overfly.mission.geodesy import LocalFrame, distance_m
 from overfly.mission.geojson import read_geojson
 from overfly.mission.shapes import area_only, grow, polygons
-from overfly.mission.spec import Rings
+from overfly.mission.spec_field import Rings
 
 NOT_BUILT = {".plan", ".kml", ".kmz", ".poly", ".zip", ".shp", ".gpkg", ".waypoints", ".fen"}
 WIDEST_M = 100_000.0

@@ -11,7 +11,7 @@ from pyproj.exceptions import ProjError
 
 from overfly.arrays import Floats
 from overfly.errors import InputError
-from overfly.mission.spec import read_text
+from overfly.mission.sections import read_text
 
 
 def read_geojson(path: Path, *, areas_only: bool = False) -> list[list[Floats]]:

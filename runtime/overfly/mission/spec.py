@@ -4,108 +4,24 @@ Scalars reach the models as text, because YAML's own guesses turn `010` into 8, 
 False, and because a quoted number then means the same as a bare one.
 """
 
-import difflib
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import yaml
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
-    ValidationInfo,
-    field_validator,
     model_validator,
 )
-from pydantic_core import PydanticKnownError
 
 from overfly.errors import InputError
+from overfly.mission.sections import SECTIONS, Height, Number, Percent, Section, nearest_name, pair, read_text
+from overfly.mission.spec_field import FieldSpec
+from overfly.mission.spec_sensor import SHIPPED_SEGMENTER, Sensor
 
-NO_REAL_POINTS = "a real point sensor cannot be read yet; fly this mission in simulation, with --world"
-SHIPPED_SEGMENTER = Path("weeds")
 USUAL_COVER_PERCENT = 20.0
-
-
-def _not_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"should be a number, not {value}")
-    return value
-
-
-def _pair(example: str) -> BeforeValidator:
-    def check(value: Any) -> Any:
-        if not isinstance(value, list | tuple) or len(value) != 2:
-            raise ValueError(f"should be two numbers, such as {example}")
-        return value
-
-    return BeforeValidator(check)
-
-
-Number = Annotated[float, BeforeValidator(_not_bool)]
-Percent = Annotated[Number, Field(gt=0, le=100)]
-Height = Annotated[Number, Field(ge=2, le=500)]
-PixelCount = Annotated[int, BeforeValidator(_not_bool), Field(ge=8, le=16384)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-    not_built: ClassVar[dict[str, str]] = {}  # key: what to do instead
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        for key in data:
-            if key in cls.not_built:
-                raise ValueError(f"'{key}' is not supported yet; {cls.not_built[key]}")
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}; {_suggest(str(key), cls)}")
-        return {key: value for key, value in data.items() if value is not None}
-
-
-class LatLon(_Section):
-    lat: Number
-    lon: Annotated[Number, Field(ge=-360, le=360)]
-
-    @model_validator(mode="after")
-    def _on_earth(self) -> "LatLon":
-        if abs(self.lat) > 90:
-            raise ValueError(f"lat {self.lat:g} is beyond ±90°; are latitude and longitude swapped?")
-        return self
-
-
-Rings = tuple[tuple[LatLon, ...], ...]
-
-
-def _file_or_rings(value: Any) -> Any:
-    """Settles which of the two it is here, so that a mistake is reported against that form alone."""
-    if isinstance(value, str | Path):
-        return Path(value)
-    if not isinstance(value, list | tuple) or not value:
-        raise ValueError("should be a GeoJSON file, or a list of {lat: ..., lon: ...}")
-    rings = value if all(isinstance(ring, list | tuple) for ring in value) else [value]
-    if not all(isinstance(corner, dict | LatLon) for ring in rings for corner in ring):
-        raise ValueError("write each corner as {lat: ..., lon: ...}, since bare pairs come in either order")
-    if any(len(ring) < 3 for ring in rings):
-        raise ValueError("an outline needs at least three corners; add the missing ones")
-    return tuple(tuple(LatLon.model_validate(corner) for corner in ring) for ring in rings)
-
-
-Outline = Annotated[Path | Rings, BeforeValidator(_file_or_rings)]
-
-
-class FieldSpec(_Section):
-    not_built = {"terrain": "remove it, and the ground is taken to be level with home"}
-
-    boundary: Outline | None = None
-    cell_m: Annotated[Number, Field(ge=0.01)] | None = None
-    home: LatLon | None = None
-    keep_out: Outline | None = None
 
 
 def _names(value: Any) -> Any:
@@ -129,7 +45,7 @@ def _score(value: Any) -> str | None:
     return word if word in get_args(Score) else "entropy"
 
 
-class Interest(_Section):
+class Interest(Section):
     above: Number | None = None
     below: Number | None = None
     highest_percent: Percent | None = None
@@ -166,55 +82,8 @@ class Interest(_Section):
         return [bool(self.labels) or name in map(str.casefold, ours) for name in known]
 
 
-class Sensor(_Section):
-    not_built = {"calibration": "give fov_deg and pixels"}
-
-    kind: Literal["scalar", "point", "segmentation"] = "scalar"
-    model: Path | None = None
-    fov_deg: Annotated[Number, Field(ge=2, le=150)] | None = Field(None, validate_default=True)
-    pixels: Annotated[tuple[PixelCount, PixelCount], _pair("[640, 512]")] | None = Field(
-        None, validate_default=True
-    )
-    spacing_m: Annotated[Number, Field(ge=1, le=500)] | None = None
-    source: str | None = None
-    mount: Literal["gimbal", "fixed"] | None = None
-    rate_hz: Annotated[Number, Field(ge=0.2, le=60)] = 5.0
-    delay_s: Annotated[Number, Field(ge=0, le=2)] = 0.05
-
-    @field_validator("fov_deg", "pixels")
-    @classmethod
-    def _camera_needs(cls, value: Any, info: ValidationInfo) -> Any:
-        if value is None and info.data.get("kind") != "point":
-            raise PydanticKnownError("missing")
-        return value
-
-    @model_validator(mode="after")
-    def _spacing_is_for_points(self) -> "Sensor":
-        if self.spacing_m is not None and self.kind != "point":
-            raise ValueError("spacing_m is for kind: point; remove it, since a camera's footprint sets it")
-        return self
-
-    @model_validator(mode="after")
-    def _model_is_for_segmentation(self) -> "Sensor":
-        if self.model is not None and self.kind != "segmentation":
-            raise ValueError("model is for kind: segmentation; set that, or remove the model")
-        if self.model is None and self.kind == "segmentation":
-            raise ValueError(
-                f"kind: segmentation needs a model; add model: FILE.onnx, or {SHIPPED_SEGMENTER}"
-            )
-        return self
-
-    def footprint_m(self, low_m: float) -> tuple[float, float]:
-        """The ground that one look from the lowest altitude inspects: across the heading, and along it."""
-        across_m = 2 * low_m * math.tan(math.radians(self.fov_deg or 0) / 2)
-        if self.kind == "point" or self.pixels is None:
-            spacing_m = self.spacing_m or max(low_m, across_m)
-            return spacing_m, spacing_m
-        return across_m, across_m * self.pixels[1] / self.pixels[0]
-
-
-class FlightSpec(_Section):
-    altitude_m: Annotated[tuple[Height, Height], _pair("[10, 40]")]
+class FlightSpec(Section):
+    altitude_m: Annotated[tuple[Height, Height], pair("[10, 40]")]
     speed_mps: Annotated[Number, Field(ge=0.5, le=20)] = 5.0
     budget_s: Annotated[Number, Field(gt=0, le=86_400)] = 600.0
 
@@ -226,7 +95,7 @@ class FlightSpec(_Section):
         return self
 
 
-class Mission(_Section):
+class Mission(Section):
     field: FieldSpec = FieldSpec()
     interest: Interest
     sensor: Sensor
@@ -250,12 +119,15 @@ class Mission(_Section):
         return self
 
 
-SECTIONS: dict[str, type[_Section]] = {
-    "field": FieldSpec,
-    "interest": Interest,
-    "sensor": Sensor,
-    "flight": FlightSpec,
-}
+SECTIONS.update(
+    {
+        "at the top level, not indented": Mission,
+        "under 'field:'": FieldSpec,
+        "under 'interest:'": Interest,
+        "under 'sensor:'": Sensor,
+        "under 'flight:'": FlightSpec,
+    }
+)
 EXAMPLES = {
     "interest": "interest: {highest_percent: 5}",
     "sensor": "sensor: {fov_deg: 60, pixels: [640, 512]}",
@@ -266,22 +138,6 @@ EXAMPLES = {
     "lat": "lat: 47.3977",
     "lon": "lon: 8.5456",
 }
-
-
-def _suggest(key: str, section: type[_Section]) -> str:
-    if key in Mission.model_fields:
-        return "it belongs at the top level, not indented"
-    for name, other in SECTIONS.items():
-        if key in other.model_fields:
-            return f"it belongs under '{name}:'"
-    return nearest_name(key, list(section.model_fields))
-
-
-def nearest_name(typed: str, known: Sequence[str]) -> str:
-    """What to say of a name that is not known."""
-    spelt = {name.casefold(): name for name in known}
-    nearest = difflib.get_close_matches(typed.casefold(), spelt, n=1, cutoff=0.5)
-    return f"did you mean '{spelt[nearest[0]]}'?" if nearest else f"use one of {', '.join(known)}"
 
 
 def _one_line(failure: ValidationError) -> str:
@@ -313,18 +169,6 @@ class _Loader(yaml.SafeLoader):
 
 for _tag in ("bool", "int", "float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
-
-
-def read_text(path: Path) -> str:
-    """A file that the user wrote."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    except ValueError:
-        raise InputError(
-            f"{path} is not UTF-8 text; check that it is the right file, and save it as UTF-8"
-        ) from None
 
 
 def parse_mission(data: Any, origin: str = "mission") -> Mission:

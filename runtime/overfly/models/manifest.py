@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from overfly.errors import InputError
-from overfly.mission.spec import read_text
+from overfly.mission.sections import read_text
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent

@@ -26,7 +26,8 @@ from pydantic import (
 
 from overfly.arrays import Floats
 from overfly.errors import InputError
-from overfly.mission.spec import SHIPPED_SEGMENTER, nearest_name, read_text
+from overfly.mission.sections import nearest_name, read_text
+from overfly.mission.spec_sensor import SHIPPED_SEGMENTER
 from overfly.models.manifest import SHIPPED, write_whole
 from overfly.models.segmenter_graph import Graph
 

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from overfly.errors import InputError
-from overfly.mission.spec import NO_REAL_POINTS, Sensor
+from overfly.mission.spec_sensor import NO_REAL_POINTS, Sensor
 from overfly.sensing.camera import Frame
 
 REOPEN_AFTER_S = 1.0

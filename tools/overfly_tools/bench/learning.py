@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from overfly.errors import InputError
-from overfly.mission.spec import Score, nearest_name
+from overfly.mission.sections import nearest_name
+from overfly.mission.spec import Score
 from overfly.models.manifest import write_whole
 from overfly.planners.registry import PLANNERS
 from overfly_export.learning.selection import PSEUDO_RULES, RULES

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from overfly.flight.surveyor import Surveyor
-from overfly.mission.spec import SHIPPED_SEGMENTER
+from overfly.mission.spec_sensor import SHIPPED_SEGMENTER
 from overfly.planners.registry import PLANNERS
 from overfly.sensing.camera import Pose
 from overfly.sensing.posed import PosedImage

@@ -13,7 +13,8 @@ from overfly.errors import InputError
 from overfly.mission.airspace import Airspace
 from overfly.mission.boundary import read_outlines
 from overfly.mission.site import build_site
-from overfly.mission.spec import NO_REAL_POINTS, Mission, load_mission, parse_mission
+from overfly.mission.spec import Mission, load_mission, parse_mission
+from overfly.mission.spec_sensor import NO_REAL_POINTS
 from overfly_tools.plugin import find_planner
 
 if TYPE_CHECKING:
