@@ -1,7 +1,7 @@
 """Our end of the MAVLink link. It does no I/O: bytes go in, and packets to send pile up in `outgoing`.
 
-We are component 191 of the vehicle's own system, and heed that system's autopilot alone. There is no way
-here to disarm, to write a parameter, or to select any mode but Mission.
+We are component 191 of the vehicle's own system, and heed that system's autopilot and payload alone. There is
+no way here to disarm, to write a parameter, or to select any mode but Mission.
 """
 
 import math
@@ -70,6 +70,8 @@ class Link:
         packets = []
         for system, component, kind, message in self._framer.feed(data):
             packets.append(bytes(message.get_msgbuf()))
+            if system == self.system:
+                self.vehicle.payload.update(component, kind, message, self._now())
             if component != AUTOPILOT:
                 continue
             if (

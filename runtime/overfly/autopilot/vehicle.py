@@ -5,6 +5,7 @@ from collections.abc import Callable
 from enum import Enum
 
 from overfly.autopilot.history import History, Triple
+from overfly.autopilot.payload import Payload
 from overfly.autopilot.timesync import TimeSync
 from overfly.autopilot.wire import Message, mavlink, unpack
 from overfly.mission.geodesy import LocalFrame
@@ -39,6 +40,7 @@ class Vehicle:
     def __init__(self, frame: LocalFrame) -> None:
         self._frame = frame
         self.sync = TimeSync()
+        self.payload = Payload()
         self.autopilot: int | None = None  # MAV_AUTOPILOT
         self.airframe: int | None = None  # MAV_TYPE
         self.firmware: tuple[int, int, int] | None = None

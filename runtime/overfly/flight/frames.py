@@ -1,7 +1,7 @@
 """From the camera to the worker: each frame waits for the telemetry that brackets its exposure.
 
-It also judges the camera. Frames that stop, that repeat while the aircraft moves, or that hold no data
-all come to the same: after a while the survey is blind, and should end.
+It also judges the camera. Frames that stop, that repeat while the aircraft moves, that hold no data or
+that do not look down all come to the same: after a while the survey is blind, and should end.
 """
 
 import math
@@ -13,18 +13,21 @@ from overfly.autopilot.vehicle import Vehicle
 from overfly.flight.voice import Voice
 from overfly.flight.worker import Worker
 from overfly.mission.spec import Mission
-from overfly.sensing.camera import Frame, FrameSource, Pixels, Pose
+from overfly.sensing.camera import Camera, Frame, FrameSource, Pixels, Pose
 from overfly.sensing.class_sensor import BLACK
+from overfly.sensing.point_source import PointSource
 
 POSE_WAIT_S = 1.0
 BLIND_S = 10.0  # a thermal camera's recalibration takes about one
 LOWEST_SHARE = 0.7  # of the lowest altitude; below it the camera sees the take-off, not the field
 FAILURES = 25
+MOST_GIMBAL_TILT_RAD = math.radians(30)
 
 
 class Frames:
     def __init__(self, camera: FrameSource, mission: Mission, worker: Worker, voice: Voice) -> None:
         self._camera, self._worker, self._voice = camera, worker, voice
+        self._geometry = Camera.of(mission)
         self._delay_s = mission.sensor.delay_s
         self._lowest_m = LOWEST_SHARE * mission.flight.altitude_m[0]
         self._blind_s = max(BLIND_S, 5 / mission.sensor.rate_hz)
@@ -45,18 +48,32 @@ class Frames:
             self._good_s = now_s
         self._stepped_s = now_s
 
-        if (frame := self._read(now_s)) and self._sound(frame.image, position):
-            self.found, self._good_s, self._seen_s = True, now_s, now_s
-            if surveying:
+        aim = self._aim(vehicle, now_s, 0.0)
+        averted = aim is not None and math.hypot(*aim[:2]) > MOST_GIMBAL_TILT_RAD
+        if (frame := self._read(now_s, vehicle)) and self._sound(frame.image, position):
+            self.found, self._seen_s = True, now_s
+            if surveying and not averted:
+                self._good_s = now_s
                 self._waiting.append(frame)
         if now_s - self._seen_s > self._blind_s:
             self.found = False
         if now_s - self._good_s > self._blind_s / 3:
-            self._voice.say(now_s, "no picture from the camera", warning=True)
+            trouble = "point the gimbal straight down" if averted else "no picture from the camera"
+            self._voice.say(now_s, trouble, warning=True)
         self.failed |= now_s - self._good_s > self._blind_s or self._worker.failures_in_a_row > FAILURES
         self._pass_on(now_s, vehicle)
 
-    def _read(self, now_s: float) -> Frame | None:
+    def _aim(self, vehicle: Vehicle, time_s: float, heading_rad: float) -> tuple[float, ...] | None:
+        on_gimbal = self._geometry.gimbal and not self._geometry.is_point
+        return vehicle.payload.aim(time_s, heading_rad) if on_gimbal else None
+
+    def _camera_pose(self, vehicle: Vehicle, aircraft: Pose, time_s: float) -> Pose:
+        aim = self._aim(vehicle, time_s, aircraft.yaw_rad)
+        return Pose(*aircraft[:3], *aim) if aim else self._geometry.pose(aircraft)
+
+    def _read(self, now_s: float, vehicle: Vehicle) -> Frame | None:
+        if isinstance(self._camera, PointSource):
+            self._camera.hear(vehicle.payload.values)
         try:
             return self._camera.read(now_s)
         except Exception as error:  # a driver's fault must not take the link down with it
@@ -85,5 +102,5 @@ class Frames:
             image, pose = self._waiting.popleft().image, vehicle.pose(exposed_s)
             if pose is None:
                 self._voice.counts["frames_without_pose"] += 1
-            elif not self._worker.fuse(image, Pose(*pose), exposed_s):
+            elif not self._worker.fuse(image, self._camera_pose(vehicle, Pose(*pose), exposed_s), exposed_s):
                 self._voice.counts["frames_dropped"] += 1

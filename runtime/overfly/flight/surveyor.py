@@ -112,8 +112,9 @@ class Surveyor:
         self._task = self.task(airspace)
         self._planner = self._make_planner(self._task)
 
-    def observe(self, image: Pixels, aircraft: Pose, time_s: float) -> Look | None:
-        return self._place(image, self.camera, self.camera.pose(aircraft), self.site.grid, time_s)
+    def observe(self, image: Pixels, pose: Pose, time_s: float) -> Look | None:
+        """`pose` is the camera's own."""
+        return self._place(image, self.camera, pose, self.site.grid, time_s)
 
     def fuse(self, look: Look) -> None:
         if isinstance(look, ClassObservation):

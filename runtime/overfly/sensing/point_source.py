@@ -1,0 +1,32 @@
+"""A real point sensor: a value that some device on the aircraft sends as MAVLink's NAMED_VALUE_FLOAT."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from overfly.sensing.camera import Frame
+
+NAME_LENGTHS = (10, 9)  # MAVLink's, and what is left of it when PX4 passes a value on
+
+
+class PointSource:
+    recorded = False
+
+    def __init__(self, name: str, rate_hz: float = 5.0) -> None:
+        self.name, self._rate_hz = name, rate_hz
+        self._newest: tuple[float, float] | None = None
+        self._last_slot: int | None = None
+
+    def hear(self, values: Mapping[str, tuple[float, float]]) -> None:
+        """`values` holds the latest (value, time of arrival) under each name."""
+        heard = (values[self.name[:length]] for length in NAME_LENGTHS if self.name[:length] in values)
+        self._newest = next(heard, None)
+
+    def read(self, now_s: float) -> Frame | None:
+        if self._newest is None or (slot := int(self._newest[1] * self._rate_hz)) == self._last_slot:
+            return None
+        (value, arrived_s), self._last_slot = self._newest, slot
+        return Frame(np.full((1, 1), value, np.float32), arrived_s)
+
+    def close(self) -> None:
+        pass
