@@ -11,7 +11,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from overfly.autopilot.items import FENCE, Item
 from overfly.autopilot.link import Link
+from overfly.autopilot.transfer import Download, Status
 from overfly.autopilot.transport import Transport
 from overfly.autopilot.wire import Framer, mavlink
 from overfly.errors import OverflyError
@@ -86,6 +88,22 @@ def simulator_home(transport: Transport) -> LocalFrame:
         "the simulated vehicle has no position: see why in a ground station"
         if link.vehicle.simulating
         else NOT_SIMULATING
+    )
+
+
+def fence_items(transport: Transport) -> list[Item]:
+    """The fence that is stored on the vehicle. It needs no position."""
+    clock = MonotonicClock()
+    link = Link(LocalFrame(0, 0), clock.now)
+    download: Download | None = None
+    for _ in _listen(link, transport, clock):
+        # Not before its acknowledgement has gone out: until then, PX4 is busy for the next transfer.
+        if download and download.status is Status.DONE and not link.outgoing:
+            return download.items
+        if link.connected and (download is None or download.status is Status.FAILED):
+            download = link.download(FENCE)
+    raise OverflyError(
+        "the autopilot does not hand over its fence: check that the link works in both directions"
     )
 
 

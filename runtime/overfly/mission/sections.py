@@ -1,6 +1,8 @@
 """What every section of the mission file shares: its kinds of number, and its answer to an unknown key."""
 
 import difflib
+import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +16,8 @@ from pydantic import (
 )
 
 from overfly.errors import InputError
+
+LARGEST_FILE_BYTES = 16_000_000
 
 
 def _not_bool(value: Any) -> Any:
@@ -31,6 +35,20 @@ def pair(example: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def as_path(value: Any) -> Any:
+    """A mission written on Windows names its files with backslashes."""
+    if not isinstance(value, str):
+        return value
+    if not value.strip() or "\0" in value:
+        raise ValueError("should be the name of a file")
+    if re.match(r"[A-Za-z]:[\\/]", value):
+        raise ValueError(
+            f"{value[:2]} is a Windows drive; copy the file beside the mission, and give its name"
+        )
+    return Path(value.replace("\\", "/"))
+
+
+FilePath = Annotated[Path, BeforeValidator(as_path)]
 Number = Annotated[float, BeforeValidator(_not_bool)]
 Percent = Annotated[Number, Field(gt=0, le=100)]
 Height = Annotated[Number, Field(ge=2, le=500)]
@@ -55,6 +73,8 @@ SECTIONS: dict[str, type[Section]] = {}  # by where their keys belong, as a mess
 
 
 def _suggest(key: str, section: type[Section]) -> str:
+    if key.isdecimal():
+        return "write decimals with a point, not a comma"
     for place, other in SECTIONS.items():
         if key in other.model_fields:
             return f"it belongs {place}"
@@ -68,12 +88,24 @@ def nearest_name(typed: str, known: Sequence[str]) -> str:
     return f"did you mean '{spelt[nearest[0]]}'?" if nearest else f"use one of {', '.join(known)}"
 
 
-def read_text(path: Path) -> str:
-    """A file that the user wrote."""
+def read_bytes(path: Path, most_bytes: int = LARGEST_FILE_BYTES) -> bytes:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    if len(data) > most_bytes:
+        raise InputError(
+            f"{path} is larger than the limit of {most_bytes / 1e6:g} MB; "
+            "check that it is the right file, and keep in it only what this mission needs"
+        )
+    return data
+
+
+def read_text(path: Path, most_bytes: int = LARGEST_FILE_BYTES) -> str:
+    """A file that the user wrote."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, most_bytes)), encoding="utf-8-sig").read()
     except ValueError:
         raise InputError(
             f"{path} is not UTF-8 text; check that it is the right file, and save it as UTF-8"

@@ -17,6 +17,7 @@ from overfly.mission.geodesy import LocalFrame, distance_m
 from overfly.mission.grid import Grid
 from overfly.mission.shapes import area_only
 from overfly.mission.spec import Mission
+from overfly.mission.spec_field import AUTOPILOT
 
 USUAL_CELL_M = 2.0
 CLASS_CELL_M = 1.0  # the finest that an aircraft's error of position leaves any meaning
@@ -73,8 +74,11 @@ def build_site(mission: Mission) -> Site:
 
 def read_boundary(mission: Mission) -> Outlines:
     if mission.field.boundary is None:
+        raise InputError("field.boundary is missing; give a file or a list of {lat, lon}, or use --world")
+    if mission.field.boundary == AUTOPILOT:
         raise InputError(
-            "field.boundary is missing; give a GeoJSON file or a list of {lat, lon}, or use --world"
+            "field.boundary is autopilot, which needs an aircraft with a fence; use check or fly with "
+            "--connect, or save the fence as a .plan in QGroundControl and give that file"
         )
     return read_outlines(mission.field.boundary, "field.boundary")
 

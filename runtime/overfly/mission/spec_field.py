@@ -1,7 +1,7 @@
 """The mission file's `field` section."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -9,7 +9,9 @@ from pydantic import (
     model_validator,
 )
 
-from overfly.mission.sections import Number, Section
+from overfly.mission.sections import FilePath, Number, Section, as_path
+
+AUTOPILOT: Final = "autopilot"  # as the boundary: the fence that is on the aircraft
 
 
 class LatLon(Section):
@@ -29,9 +31,9 @@ Rings = tuple[tuple[LatLon, ...], ...]
 def _file_or_rings(value: Any) -> Any:
     """Settles which of the two it is here, so that a mistake is reported against that form alone."""
     if isinstance(value, str | Path):
-        return Path(value)
+        return as_path(value)
     if not isinstance(value, list | tuple) or not value:
-        raise ValueError("should be a GeoJSON file, or a list of {lat: ..., lon: ...}")
+        raise ValueError("should be a file, such as field.kml, or a list of {lat: ..., lon: ...}")
     rings = value if all(isinstance(ring, list | tuple) for ring in value) else [value]
     if not all(isinstance(corner, dict | LatLon) for ring in rings for corner in ring):
         raise ValueError("write each corner as {lat: ..., lon: ...}, since bare pairs come in either order")
@@ -40,12 +42,32 @@ def _file_or_rings(value: Any) -> Any:
     return tuple(tuple(LatLon.model_validate(corner) for corner in ring) for ring in rings)
 
 
-Outline = Annotated[Path | Rings, BeforeValidator(_file_or_rings)]
+def _is_autopilot(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().lower() == AUTOPILOT
+
+
+def _boundary(value: Any) -> Any:
+    return AUTOPILOT if _is_autopilot(value) else _file_or_rings(value)
+
+
+def _zones(value: Any) -> Any:
+    if _is_autopilot(value):
+        raise ValueError("the autopilot's exclusion zones are always kept out of; remove this key")
+    return _file_or_rings(value)
 
 
 class FieldSpec(Section):
-    boundary: Outline | None = None
+    boundary: Annotated[Literal["autopilot"] | Path | Rings, BeforeValidator(_boundary)] | None = None
+    name: str | None = None
     cell_m: Annotated[Number, Field(ge=0.01)] | None = None
     home: LatLon | None = None
-    keep_out: Outline | None = None
-    terrain: Path | None = None
+    keep_out: Annotated[Path | Rings, BeforeValidator(_zones)] | None = None
+    terrain: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _name_has_a_file(self) -> "FieldSpec":
+        if self.name is not None and not isinstance(self.boundary, Path):
+            raise ValueError(
+                "name picks a polygon from the boundary's file; give such a file, or remove name"
+            )
+        return self

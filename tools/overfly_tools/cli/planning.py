@@ -14,7 +14,6 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.boundary import read_outlines
 from overfly.mission.site import build_site
 from overfly.mission.spec import Mission, load_mission, parse_mission
-from overfly.mission.spec_sensor import NO_REAL_POINTS
 from overfly_tools.plugin import find_planner
 
 if TYPE_CHECKING:
@@ -97,9 +96,7 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
         print(_prior_line(surveyor))
     if surveyor.provider:
         print(provider_line(surveyor.provider))
-    if task.camera.is_point:
-        print(NO_REAL_POINTS)
-    elif unset := unset_for_real_flight(mission):
+    if unset := unset_for_real_flight(mission):
         print(f"before a real flight, set {unset}")
     if url is not None:
         from overfly_tools.cli.aircraft import check_aircraft
@@ -146,8 +143,7 @@ def _model_lines(card: "ModelCard", mission: Mission) -> list[str]:
 
 
 def unset_for_real_flight(mission: Mission) -> str:
-    """Raises if no setting would do."""
-    if mission.sensor.kind == "point":
-        raise InputError(NO_REAL_POINTS)
     needs = {"source": "sensor.source (such as /dev/video0)", "mount": "sensor.mount (gimbal or fixed)"}
+    if mission.sensor.kind == "point":
+        needs = {"source": "sensor.source (the name of its MAVLink NAMED_VALUE_FLOAT)"}
     return " and ".join(words for key, words in needs.items() if getattr(mission.sensor, key) is None)
