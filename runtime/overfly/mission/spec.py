@@ -4,6 +4,8 @@ Scalars reach the models as text, because YAML's own guesses turn `010` into 8, 
 False, and because a quoted number then means the same as a bare one.
 """
 
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -19,9 +21,10 @@ from pydantic import (
 from overfly.errors import InputError
 from overfly.mission.sections import SECTIONS, Height, Number, Percent, Section, nearest_name, pair, read_text
 from overfly.mission.spec_field import FieldSpec
-from overfly.mission.spec_sensor import SHIPPED_SEGMENTER, Sensor
+from overfly.mission.spec_sensor import PICAMERA, SHIPPED_SEGMENTER, Sensor
 
 USUAL_COVER_PERCENT = 20.0
+DEVICE_NAME = re.compile(rf"\d*|{PICAMERA.pattern}")
 
 
 def _names(value: Any) -> Any:
@@ -135,6 +138,7 @@ EXAMPLES = {
     "fov_deg": "fov_deg: 60",
     "pixels": "pixels: [640, 512]",
     "altitude_m": "altitude_m: [10, 40]",
+    **{key: f"{key}: 320" for key in ("fx", "fy", "cx", "cy")},
     "lat": "lat: 47.3977",
     "lon": "lon: 8.5456",
 }
@@ -179,6 +183,17 @@ def parse_mission(data: Any, origin: str = "mission") -> Mission:
         raise InputError(f"{origin}: {_one_line(error)}") from None
 
 
+def _find_sensor_files(sensor: dict[str, Any], folder: Path) -> None:
+    """Before validation, which reads the calibration. A source is a path only if there is such a file."""
+    if isinstance(calibration := sensor.get("calibration"), str):
+        sensor["calibration"] = folder / os.path.expanduser(calibration)  # noqa: PTH111
+    source = sensor.get("source")
+    if isinstance(source, str) and sensor.get("kind") != "point" and not DEVICE_NAME.fullmatch(source):
+        path = folder / os.path.expanduser(source)  # noqa: PTH111
+        if os.path.exists(path.parent if path.name.startswith("*") else path):  # noqa: PTH110
+            sensor["source"] = str(path)
+
+
 def load_mission(path: str | Path) -> Mission:
     """Files that the mission names are taken relative to it, and come back as absolute paths."""
     path = Path(path)
@@ -193,8 +208,10 @@ def load_mission(path: str | Path) -> Mission:
         raise InputError(f"{path} holds control characters; save it as plain UTF-8 text") from None
     if not isinstance(data, dict):
         raise InputError(f"{path} is not a mission file; `overfly init BOUNDARY` writes one")
-    mission = parse_mission(data, str(path))
     folder = path.absolute().parent
+    if isinstance(data.get("sensor"), dict):
+        _find_sensor_files(data["sensor"], folder)
+    mission = parse_mission(data, str(path))
     files = {key: folder / value.expanduser() for key, value in mission.field if isinstance(value, Path)}
     model = mission.model and folder / mission.model.expanduser()
     sensor = mission.sensor
