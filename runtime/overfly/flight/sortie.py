@@ -1,12 +1,15 @@
 """One battery's flight, from an empty folder to a closed recording. Every command that flies comes here."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 
 from overfly.autopilot.transport import Transport
+from overfly.board_heat import Heat, watching_heat
 from overfly.errors import OverflyError
 from overfly.flight.budget import check_budget
 from overfly.flight.clock import BootClock, Clock
@@ -24,6 +27,7 @@ from overfly.planners.base import Planner, Survey
 from overfly.sensing.camera import FrameSource, Pose
 
 INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
+OCCUPIED = "off: clear the stored mission to survey"
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,23 @@ class Audience:
     on_progress: Callable[[Progress], None] | None = None
     on_findings: Callable[[list[Finding]], None] | None = None  # once, when the preflight list has decided
     on_provider: Callable[[str], None] | None = None  # at the start, if a network flies
+    on_end: Callable[[], None] | None = None  # when the loop has stopped, and before the recording is closed
 
 
 NOBODY = Audience()
+
+
+class _Deferring(Recorder):
+    """Will not save somebody else's mission, and what is not saved is never replaced."""
+
+    _occupied = False
+
+    def stored_mission(self, items: list[dict[str, Any]]) -> None:  # type: ignore[override]
+        self._occupied = bool(items)
+
+    @property
+    def error(self) -> str | None:
+        return OCCUPIED if self._occupied else super().error
 
 
 class Sortie:
@@ -60,6 +78,7 @@ class Sortie:
             if ignored := start_from_maps(self.surveyor):
                 self.surveyor.notices.append(ignored)
         self.earlier = restore(self.surveyor, resume) if resume else None
+        self.heat: list[Heat] = []  # the board's, through a threaded flight
         self._flight: Flight | None = None
 
     def simulator_clock(self) -> Clock:
@@ -91,8 +110,12 @@ class Sortie:
         synthetic: bool,
         threaded: bool,
         audience: Audience = NOBODY,
+        replace: bool = True,
     ) -> Outcome:
-        """Raises if the aircraft never took off, and then leaves no flight in the folder."""
+        """Raises if the aircraft never took off, and then leaves no flight in the folder.
+
+        Without `replace`, it refuses an aircraft that holds a mission other than its own.
+        """
         on_findings = audience.on_findings
         if audience.on_provider and self.surveyor.provider:
             audience.on_provider(self.surveyor.provider)
@@ -109,7 +132,11 @@ class Sortie:
             if audience.on_progress:
                 audience.on_progress(progress)
 
-        recorder = Recorder(
+        def note_heat(heat: Heat) -> None:
+            self.heat.append(heat)
+            recorder.note(clock.now(), "heat", **heat._asdict())
+
+        recorder = (Recorder if replace else _Deferring)(
             self.folder,
             self.mission,
             self.site,
@@ -133,8 +160,11 @@ class Sortie:
                 threaded=threaded,
                 on_progress=on_progress,
             )
-            outcome = self._flight.run()
+            with watching_heat(note_heat) if threaded else nullcontext():
+                outcome = self._flight.run()
         finally:
+            if audience.on_end:
+                audience.on_end()
             recorder.discard()
             tell_findings()
         if outcome.takeoff_s is None:

@@ -65,6 +65,25 @@ def scale(json: Json = None, seed: Seed = 0) -> None:
 
 
 @app.command()
+def board(
+    mission: Annotated[
+        Path | None, Argument(metavar="[MISSION]", help="By default, a 640×512 thermal camera over 4 ha.")
+    ] = None,
+    minutes: Annotated[
+        float, Option(metavar="N", min=0.01, max=1440, help="A board takes some minutes to heat up.")
+    ] = 10.0,
+    json: Json = None,
+) -> None:
+    """Time the flight loop here, and say which frame rate it can hold."""
+    require_writable(json, "--json", ".json")
+    from overfly_tools.bench.board import bench_board
+
+    results = bench_board(mission, minutes)
+    if json:
+        write_json(json, results)
+
+
+@app.command()
 def ch4(
     fields: Annotated[
         Path | None, Option(metavar="FILE.npz", help="Fly its `split` array, not generated fields.")

@@ -72,13 +72,18 @@ def demo(
 
 @app.command()
 def init(
-    boundary: Annotated[Path, Argument(metavar="BOUNDARY", help="The field's outline, as GeoJSON.")],
+    boundary: Annotated[
+        Path, Argument(metavar="BOUNDARY", help="A file with the field's outline, or autopilot.")
+    ],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write it.")] = Path("mission.yaml"),
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="Which of the file's polygons.")
+    ] = None,
 ) -> None:
     """Write a commented mission file for a field."""
     from overfly_tools.cli import planning
 
-    planning.init(boundary, out)
+    planning.init(boundary, out, name)
 
 
 @app.command()
@@ -141,6 +146,41 @@ def fly(
     from overfly_tools.cli import flying
 
     flying.fly(mission, connect, arm, world, out, resume)
+
+
+@app.command()
+def serve(
+    mission: MissionFile,
+    connect: Annotated[str, CONNECT],
+    flights: Annotated[Path, Option(metavar="DIR", help="Where the numbered flights go.")] = Path("flights"),
+    resume_minutes: Annotated[
+        int, Option(metavar="N", min=0, help="Carry on an unfinished survey that is no older. 0 never does.")
+    ] = 120,
+) -> None:
+    """Fly battery after battery, unattended. It never arms."""
+    from overfly_tools.service import serve
+
+    serve(mission, connect, flights, 60 * resume_minutes)
+
+
+@app.command()
+def board(
+    describe: Annotated[
+        str | None, Option(metavar="PROFILE", help="Print a board file instead: a profile's name, or detect.")
+    ] = None,
+) -> None:
+    """Show this computer's profile, libraries and temperature."""
+    from overfly_tools.cli import onboard
+
+    onboard.describe_profile(describe) if describe else onboard.show_board()
+
+
+@app.command()
+def selftest() -> None:
+    """Compile for this computer, and fly a short simulated survey."""
+    from overfly_tools.cli import onboard
+
+    onboard.selftest()
 
 
 @app.command()

@@ -1,4 +1,7 @@
-"""The commands that fly, and `replay`. Each checks all of its input before it writes anything."""
+"""The commands that fly, and `replay`. Each checks all of its input before it writes anything.
+
+The simulator, GDAL and the report are imported where they are used, so that a real flight is ready sooner.
+"""
 
 import gc
 import importlib.util
@@ -8,31 +11,30 @@ import webbrowser
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from overfly.autopilot.transport import open_transport
+from overfly.board import this_board
+from overfly.board_heat import worst
 from overfly.errors import InputError, OverflyError
 from overfly.flight.clock import Clock, MonotonicClock
-from overfly.flight.outputs import write_outputs
+from overfly.flight.fence_field import with_autopilot_fence
+from overfly.flight.logbook import next_folder
+from overfly.flight.outcome import Outcome
 from overfly.flight.recorder import require_new_folder
 from overfly.flight.sortie import INTERRUPTED, Audience, Sortie
 from overfly.mission.site import build_site
 from overfly.mission.spec import Mission, parse_mission
+from overfly.mission.spec_field import AUTOPILOT
 from overfly.sensing.capture import open_camera
-from overfly_hil import rigs
-from overfly_hil.bench import MISSION as BENCH_MISSION
-from overfly_hil.bench import SOUND_ENDINGS, run_bench
-from overfly_hil.crops import generate_crops
-from overfly_hil.generate import generate_world
-from overfly_hil.scene_world import SceneWorld
-from overfly_hil.simulation import simulate
-from overfly_hil.worlds import AnyWorld, load_world
 from overfly_tools.cli.planning import read_mission, unset_for_real_flight
 from overfly_tools.cli.terminal import announcing_compilation, flight_progress, print_result
 from overfly_tools.plugin import find_planner, raise_failure
-from overfly_tools.replay import replay as replay_flight
-from overfly_tools.report import build_report
 from overfly_tools.report.words import next_command
+
+if TYPE_CHECKING:
+    from overfly_hil import rigs
+    from overfly_hil.worlds import AnyWorld
 
 FLIGHTS = Path("flights")
 LOWEST_GROUND_M, HIGHEST_GROUND_M = -500, 6000
@@ -51,12 +53,17 @@ WEEDS_MISSION = {
 
 
 def demo(scene: str, out: Path | None, seed: int, show: bool) -> None:
+    from overfly_hil.generate import generate_world
+
     folder = _flight_folder(out)
     world: AnyWorld
     if scene == "thermal":
         print("Looking for ground above 28 °C in a generated field of 8 ha.")
         mission, world = parse_mission(DEMO_MISSION), generate_world(seed, DEMO_AREA_M2)
     elif scene == "weeds":
+        from overfly_hil.crops import generate_crops
+        from overfly_hil.scene_world import SceneWorld
+
         print(
             "Looking for weeds in a generated crop of 4 ha, with a model trained on generated pictures only."
         )
@@ -75,7 +82,9 @@ def open_in_browser(address: str) -> None:
         webbrowser.open(address)
 
 
-def simulator(autopilot: str, elevation_m: float | None, speed: float | None) -> rigs.OpenRig:
+def simulator(autopilot: str, elevation_m: float | None, speed: float | None) -> "rigs.OpenRig":
+    from overfly_hil import rigs
+
     elevation_m = rigs.ELEVATION_M if elevation_m is None else elevation_m
     if not LOWEST_GROUND_M <= elevation_m <= HIGHEST_GROUND_M:
         raise InputError(f"--elevation must be from {LOWEST_GROUND_M} to {HIGHEST_GROUND_M} m")
@@ -89,29 +98,56 @@ def simulator(autopilot: str, elevation_m: float | None, speed: float | None) ->
 
 
 def sim(
-    mission: Mission, world: Path, out: Path | None, seed: int, rig: rigs.OpenRig, resume: Path | None
+    mission: Mission, world: Path, out: Path | None, seed: int, rig: "rigs.OpenRig", resume: Path | None
 ) -> None:
+    from overfly_hil.worlds import load_world
+
     folder = _flight_folder(out)
     _simulate(mission, load_world(world), folder, seed, rig, resume)
 
 
 def fly(path: Path, url: str, arm: bool, world: Path | None, out: Path | None, resume: Path | None) -> None:
-    mission, folder = read_mission(path), _flight_folder(out)
-    if world is None and (unset := unset_for_real_flight(mission)):
-        raise InputError(
-            f"{path}: a real flight needs {unset}; add to it, or use --world with a simulated vehicle"
-        )
+    mission, folder = read_mission(path) if world else read_real_mission(path), _flight_folder(out)
+    mission = placed(mission, url)
     with flight_progress(mission.flight.budget_s, statuses=True) as audience:
         if world:
+            from overfly_hil import rigs
+            from overfly_hil.simulation import simulate
+            from overfly_hil.worlds import load_world
+
             rig = partial(rigs.connected, url=url, arm=arm)
             summary = simulate(mission, load_world(world), folder, rig=rig, resume=resume, audience=audience)
         else:
             sortie = Sortie(mission, build_site(mission), folder, resume=resume)
-            summary = _fly_with_camera(sortie, url, arm, audience)
+            summary = write_flight(sortie, fly_with_camera(sortie, url, audience, arm=arm))
+            del sortie  # the report can use its memory
     _conclude(folder, summary)
 
 
-def _fly_with_camera(sortie: Sortie, url: str, arm: bool, audience: Audience) -> dict[str, Any]:
+def read_real_mission(path: Path) -> Mission:
+    """For a real camera, and at no more frames than this board is to take."""
+    mission, board = read_mission(path), this_board()
+    if unset := unset_for_real_flight(mission):
+        raise InputError(
+            f"{path}: a real flight needs {unset}; add to it, or use --world with a simulated vehicle"
+        )
+    if mission.sensor.rate_hz <= board.rate_hz:
+        return mission
+    print(f"frames: {board.rate_hz:g} a second, the rate_hz of this board's profile", file=sys.stderr)
+    return mission.model_copy(update={"sensor": mission.sensor.model_copy(update={"rate_hz": board.rate_hz})})
+
+
+def placed(mission: Mission, url: str) -> Mission:
+    """With the aircraft's fence as its field, if it asks for that."""
+    if mission.field.boundary != AUTOPILOT:
+        return mission
+    with closing(open_transport(url)) as transport:
+        return with_autopilot_fence(mission, transport)
+
+
+def fly_with_camera(
+    sortie: Sortie, url: str, audience: Audience, *, arm: bool, replace: bool = True
+) -> Outcome:
     clock: Clock = MonotonicClock()
     with (
         closing(open_transport(url)) as transport,
@@ -119,15 +155,30 @@ def _fly_with_camera(sortie: Sortie, url: str, arm: bool, audience: Audience) ->
     ):
         if camera.recorded:
             clock = sortie.simulator_clock()  # since nothing else will be flown
-        outcome = sortie.fly(
-            transport, clock, camera, arm=arm, synthetic=camera.recorded, threaded=True, audience=audience
+        return sortie.fly(
+            transport,
+            clock,
+            camera,
+            arm=arm,
+            synthetic=camera.recorded,
+            threaded=True,
+            audience=audience,
+            replace=replace,
         )
-    return write_outputs(sortie.folder, sortie.surveyor, outcome)
+
+
+def write_flight(sortie: Sortie, outcome: Outcome) -> dict[str, Any]:
+    from overfly.flight.outputs import write_outputs
+
+    extra = {"board": worst(sortie.heat)._asdict()} if sortie.heat else None
+    return write_outputs(sortie.folder, sortie.surveyor, outcome, extra)
 
 
 def hil_bench(url: str, out: Path | None) -> None:
+    from overfly_hil.bench import MISSION, SOUND_ENDINGS, run_bench
+
     folder = _flight_folder(out)
-    with flight_progress(parse_mission(BENCH_MISSION).flight.budget_s, statuses=True) as audience:
+    with flight_progress(parse_mission(MISSION).flight.budget_s, statuses=True) as audience:
         summary, measures = run_bench(url, folder, audience)
     _conclude(folder, summary)
     rows = [("how it ended", summary["end_reason"], "by itself", summary["end_reason"] in SOUND_ENDINGS)]
@@ -142,6 +193,8 @@ def hil_bench(url: str, out: Path | None) -> None:
 
 
 def replay(flight: Path, out: Path | None, planner: str | None, model: Path | None) -> None:
+    from overfly_tools.replay import replay as replay_flight
+
     with announcing_compilation():
         again = replay_flight(flight, out, planner, model)
     print(
@@ -156,26 +209,33 @@ def replay(flight: Path, out: Path | None, planner: str | None, model: Path | No
 
 
 def _flight_folder(out: Path | None) -> Path:
-    """Flights are numbered rather than dated, since a board without a clock battery has the wrong date."""
-    if out is None:
-        numbers = [int(entry.name) for entry in FLIGHTS.glob("*") if entry.name.isdecimal()]
-        out = FLIGHTS / f"{max(numbers, default=0) + 1:03d}"
+    out = out or next_folder(FLIGHTS)
     require_new_folder(out)
     return out
 
 
 def _simulate(
     mission: Mission,
-    world: AnyWorld,
+    world: "AnyWorld",
     folder: Path,
     seed: int,
-    rig: rigs.OpenRig = rigs.builtin,
+    rig: "rigs.OpenRig | None" = None,
     resume: Path | None = None,
 ) -> Path | None:
+    from overfly_hil.rigs import builtin
+    from overfly_hil.simulation import simulate
+
     with flight_progress(mission.flight.budget_s) as audience:
         planner = find_planner(mission.planner)
         summary = simulate(
-            mission, world, folder, seed=seed, planner=planner, rig=rig, resume=resume, audience=audience
+            mission,
+            world,
+            folder,
+            seed=seed,
+            planner=planner,
+            rig=rig or builtin,
+            resume=resume,
+            audience=audience,
         )
     report = _conclude(folder, summary)
     raise_failure(planner)
@@ -199,6 +259,8 @@ def _publish(folder: Path) -> Path | None:
     if importlib.util.find_spec("jinja2") is None:
         print(f"A report needs the ground extra: pip install '.[ground]', then overfly report {folder}")
         return None
+    from overfly_tools.report import build_report
+
     gc.collect()  # the flight is held in cycles, and the report can use its memory
     report = build_report(folder)
     print(f"report: {report}")
