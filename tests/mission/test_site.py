@@ -81,7 +81,7 @@ def test_a_site_survives_json():
         ({"boundary": [corners(square(5)), corners(square(50))]}, "outline first"),
         ({"boundary": [corners(square(5)), corners(square(5, x=50))]}, "hole outside"),
         ({"boundary": [*corners(square(50)), {"lat": 8.5, "lon": 47.4}]}, "swapped"),
-        ({"boundary": "field.kml"}, "not supported yet"),
+        ({"boundary": "field.gpkg"}, "not read; give GeoJSON"),
         ({"boundary": "missing.geojson"}, "cannot read"),
         ({"boundary": None}, "field.boundary is missing"),
         ({"home": {"lat": 8.5, "lon": 47.4}}, "swapped"),

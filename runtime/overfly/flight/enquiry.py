@@ -25,10 +25,12 @@ from overfly.flight.recorder import Recorder
 from overfly.flight.surveyor import Surveyor
 from overfly.flight.worker import Worker
 from overfly.mission.geodesy import LocalFrame
+from overfly.sensing.point_source import PointSource
 
 FIRST_CONTACT_S = 10.0
 PATIENCE_S = 45.0  # for a position, once the vehicle is heard
 SETTLE_S = 1.5  # the list is made anew each second, and the first may come before the battery's report
+READING_S = 5.0  # for a point sensor's first value; the slowest that can be flown sends this often
 POLL_S = 0.5
 POLLED = [
     getattr(mavlink, f"MAVLINK_MSG_ID_{name}")
@@ -39,12 +41,17 @@ POLLED = [
 class Preflight(NamedTuple):
     findings: list[Finding]
     simulating: bool
+    unheard: bool  # a point sensor's value was listened for, and did not come
+    values: list[str]  # the names of those that did come
 
 
 def preflight(surveyor: Surveyor, transport: Transport, *, synthetic: bool, disk: Path) -> Preflight:
     """The list that a flight would make now, given a working camera. `disk` is where it would be recorded."""
     mission, site, clock = surveyor.mission, surveyor.site, MonotonicClock()
     link = Link(site.frame, clock.now)
+    sensor, listening = mission.sensor, None
+    if sensor.kind == "point" and sensor.source and not synthetic:
+        listening = PointSource(sensor.source)
     free_mb = shutil.disk_usage(disk).free / 1e6
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -55,9 +62,12 @@ def preflight(surveyor: Surveyor, transport: Transport, *, synthetic: bool, disk
         undecided_s = clock.now()
         for _ in _listen(link, transport, clock):
             briefing.step(clock.now(), True)
+            if listening:
+                listening.hear(link.vehicle.payload.values)
+                listening = None if listening.read(clock.now()) else listening
             if not (briefing.airspace or briefing.refusal):
                 undecided_s = clock.now()
-            elif clock.now() - undecided_s > SETTLE_S:
+            elif clock.now() - undecided_s > (READING_S if listening else SETTLE_S):
                 break
     found = briefing.findings
     if not found:
@@ -66,7 +76,9 @@ def preflight(surveyor: Surveyor, transport: Transport, *, synthetic: bool, disk
         )
     if briefing.refusal and all(finding.level is not Level.REFUSAL for finding in found):
         found = [*found, Finding(Level.REFUSAL, "airspace", briefing.refusal)]
-    return Preflight(found, link.vehicle.simulating)
+    return Preflight(
+        found, link.vehicle.simulating, listening is not None, sorted(link.vehicle.payload.values)
+    )
 
 
 def simulator_home(transport: Transport) -> LocalFrame:

@@ -2,81 +2,58 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from pyproj import Transformer
-from pyproj.exceptions import ProjError
-
-from overfly.arrays import Floats
 from overfly.errors import InputError
+from overfly.mission.drawing import Area, Drawing, Feature, transformer_from
 from overfly.mission.sections import read_text
 
+FORMATS = "GeoJSON, .kml, .kmz, .plan, .poly, .fen, .waypoints or a shapefile"
 
-def read_geojson(path: Path, *, areas_only: bool = False) -> list[list[Floats]]:
-    """Each polygon as its outer ring and then its holes, as [vertex, (lon, lat)].
 
-    Markers and lines beside the polygons are ignored, unless `areas_only`: no obstacle may be dropped.
-    """
+@contextmanager
+def json_document(drawing: Drawing, laid_out_as: str) -> Iterator[Any]:
+    """The file's JSON. A member that turns out missing or of the wrong type is the file's fault."""
+    path = drawing.path
     try:
-        document = json.loads(read_text(path))
+        yield json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path} line {error.lineno} is not JSON ({error.msg}); export it as GeoJSON"
+            f"{path} line {error.lineno} is not JSON ({error.msg}); "
+            f"export it again as {FORMATS}, and keep its suffix"
         ) from None
-    try:
-        shapes = list(_shapes(document))
-        found = [rings for kind, rings in shapes if kind == "Polygon" and rings]
-        if areas_only and any(kind != "Polygon" for kind, _ in shapes):
-            raise InputError(f"{path} holds points or lines, which have no area; draw each zone as a polygon")
-        found = found or [[line] for kind, line in shapes if kind == "LineString" and line[0] == line[-1]]
-        if not found:
-            raise InputError(f"{path} holds no polygon; draw the area as a polygon and export it as GeoJSON")
-        to_degrees = _transformer(document.get("crs"))
-        return [[_ring(ring, to_degrees, path) for ring in rings] for rings in found]
-    except ProjError:
-        raise InputError(f"{path} states a CRS that is not known; export it in WGS 84 (EPSG:4326)") from None
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise InputError(
-            f"{path} is not laid out as GeoJSON polygons are; export it again as GeoJSON"
-        ) from None
+    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError):
+        raise InputError(f"{path} is not laid out as {laid_out_as} are; export it again") from None
 
 
-def _shapes(node: Any) -> Iterator[tuple[str, Any]]:
-    """(type, coordinates) of each single geometry."""
+def read_geojson(drawing: Drawing) -> None:
+    with json_document(drawing, "GeoJSON polygons") as document:
+        add_geojson(drawing, document, Feature())
+
+
+def add_geojson(drawing: Drawing, node: Any, feature: Feature) -> None:
     if node is None:
         return
     kind = node["type"]
+    if crs := node.get("crs"):
+        stated = {"name": crs} if isinstance(crs, str) else crs["properties"]
+        name = stated.get("name") or f"EPSG:{stated['code']}"
+        feature = replace(feature, to_degrees=transformer_from(name, drawing.path))
     if kind == "Feature":
-        yield from _shapes(node.get("geometry"))
+        attributes = {key: node[key] for key in ("id",) if key in node}
+        if isinstance(node.get("properties"), dict):
+            attributes |= node["properties"]
+        add_geojson(drawing, node.get("geometry"), Feature.of(attributes, feature.to_degrees))
     elif kind in ("FeatureCollection", "GeometryCollection"):
         for child in node["features" if kind == "FeatureCollection" else "geometries"]:
-            yield from _shapes(child)
-    elif kind.startswith("Multi"):
-        yield from ((kind.removeprefix("Multi"), part) for part in node["coordinates"])
+            add_geojson(drawing, child, feature)
     else:
-        yield kind, node["coordinates"]
-
-
-def _transformer(crs: Any) -> Transformer | None:
-    if crs is None:
-        return None
-    stated = crs["properties"]
-    return Transformer.from_crs(stated.get("name") or f"EPSG:{stated['code']}", "EPSG:4326", always_xy=True)
-
-
-def _ring(positions: Any, to_degrees: Transformer | None, path: Path) -> Floats:
-    if len(positions) < 3:
-        raise InputError(f"{path} has a ring with fewer than three corners; draw it again")
-    x, y = np.array([position[:2] for position in positions], dtype=float).T
-    lon_deg, lat_deg = to_degrees.transform(x, y) if to_degrees else (x, y)
-    if not (np.abs([lon_deg, lat_deg]) <= 360).all():
-        raise InputError(
-            f"{path} has coordinates that are not degrees; export it in WGS 84, or with its CRS stated"
-        )
-    if (np.abs(lat_deg) > 90).any():
-        raise InputError(
-            f"{path} has latitude and longitude swapped; GeoJSON lists each corner as [lon, lat]"
-        )
-    return np.column_stack([lon_deg, lat_deg])
+        for part in node["coordinates"] if kind.startswith("Multi") else [node["coordinates"]]:
+            if kind.endswith("Polygon"):
+                drawing.areas += [Area(list(part), feature)] if part else []
+            elif kind.endswith("LineString"):
+                drawing.add_line(part, feature)
+            else:
+                drawing.marks += 1

@@ -23,6 +23,11 @@ def grow(geometry: Geometry, by_m: float) -> Geometry:
     return geometry.buffer(by_m, cap_style="square", join_style="mitre", mitre_limit=1.5)
 
 
+def disc(centre_xy: tuple[float, float], radius_m: float, *, covering: bool) -> Polygon:
+    """A polygon of 32 corners inside the circle, or with `covering`, around it."""
+    return shapely.Point(centre_xy).buffer(radius_m * (1.005 if covering else 1.0), quad_segs=8)
+
+
 def rings(geometry: Geometry) -> list[Floats]:
     """Every ring as closed [vertex, (x, y)], with the interior on its left."""
     oriented = [shapely.geometry.polygon.orient(part) for part in polygons(geometry)]

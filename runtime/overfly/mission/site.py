@@ -12,12 +12,13 @@ from shapely import Geometry
 
 from overfly.arrays import Mask
 from overfly.errors import InputError
-from overfly.mission.boundary import Outlines, read_outlines
+from overfly.mission.boundary import Outlines, read_outlines, read_zones
 from overfly.mission.geodesy import LocalFrame, distance_m
 from overfly.mission.grid import Grid
 from overfly.mission.shapes import area_only
 from overfly.mission.spec import Mission
 from overfly.mission.spec_field import AUTOPILOT
+from overfly.mission.terrain import Terrain
 
 USUAL_CELL_M = 2.0
 CLASS_CELL_M = 1.0  # the finest that an aircraft's error of position leaves any meaning
@@ -36,6 +37,7 @@ class Site:
     grid: Grid
     inside: Mask  # [row, column]: the cells of the field
     home_xy: tuple[float, float] | None
+    terrain: Terrain | None = None
 
     def corner_xy(self) -> tuple[float, float]:
         """The field's south-western corner, just far enough in to start from without a transit."""
@@ -54,6 +56,7 @@ class Site:
             "grid": asdict(self.grid),
             "inside": base64.b64encode(zlib.compress(np.packbits(self.inside).tobytes())).decode(),
             "home_xy": self.home_xy and list(self.home_xy),
+            **({"terrain": self.terrain.to_json()} if self.terrain else {}),
         }
 
     @classmethod
@@ -63,7 +66,8 @@ class Site:
         inside = np.unpackbits(bits, count=grid.rows * grid.columns).reshape(grid.shape).astype(bool)
         field, flyable, keep_out = shapely.from_wkb([data["field"], data["flyable"], data["keep_out"]])
         home_xy = data["home_xy"] and tuple(data["home_xy"])
-        return cls(LocalFrame(**data["frame"]), field, flyable, keep_out, grid, inside, home_xy)
+        terrain = Terrain.from_json(data["terrain"]) if "terrain" in data else None
+        return cls(LocalFrame(**data["frame"]), field, flyable, keep_out, grid, inside, home_xy, terrain)
 
 
 def build_site(mission: Mission) -> Site:
@@ -80,7 +84,7 @@ def read_boundary(mission: Mission) -> Outlines:
             "field.boundary is autopilot, which needs an aircraft with a fence; use check or fly with "
             "--connect, or save the fence as a .plan in QGroundControl and give that file"
         )
-    return read_outlines(mission.field.boundary, "field.boundary")
+    return read_outlines(mission.field.boundary, mission.field.name)
 
 
 def site_within(mission: Mission, boundary: Outlines, frame: LocalFrame) -> Site:
@@ -91,10 +95,9 @@ def site_within(mission: Mission, boundary: Outlines, frame: LocalFrame) -> Site
 def make_site(
     mission: Mission, frame: LocalFrame, field: Geometry, flyable: Geometry, holes: Geometry | None = None
 ) -> Site:
-    """Adds the mission's keep-out zones, home and grid to shapes that are in local metres."""
+    """Adds the mission's keep-out zones, home, grid and terrain to shapes that are in local metres."""
     keep_out = shapely.Polygon() if holes is None else holes
-    if mission.field.keep_out is not None:
-        zones = read_outlines(mission.field.keep_out, "field.keep_out", zones=True)
+    if zones := read_zones(mission.field):
         zones.require_near(frame, "the field")
         keep_out = area_only(keep_out | zones.in_frame(frame)[0])
         field = area_only(field - keep_out)
@@ -108,7 +111,12 @@ def make_site(
         raise InputError(
             f"the field ({field.area:.1f} m2) holds no whole cell; enlarge it or lower field.cell_m"
         )
-    return Site(frame, field, flyable, keep_out, grid, inside, _home_xy(mission, frame, keep_out))
+    home_xy, terrain = _home_xy(mission, frame, keep_out), None
+    if mission.field.terrain:
+        from overfly.mission.terrain_file import read_terrain  # with GDAL, which is slow to load
+
+        terrain = read_terrain(mission.field.terrain, frame, flyable - keep_out, home_xy)
+    return Site(frame, field, flyable, keep_out, grid, inside, home_xy, terrain)
 
 
 def _home_xy(mission: Mission, frame: LocalFrame, keep_out: Geometry) -> tuple[float, float] | None:

@@ -7,27 +7,47 @@ from pathlib import Path
 from overfly.autopilot.transport import open_transport
 from overfly.errors import InputError, OverflyError
 from overfly.flight.enquiry import preflight
+from overfly.flight.fence_field import with_autopilot_fence
 from overfly.flight.preflight import Finding, Level
 from overfly.flight.surveyor import Surveyor
+from overfly.mission.drawing import plain
+from overfly.mission.spec import Mission
 from overfly.sensing.capture import open_camera
 from overfly_tools.cli.flying import FLIGHTS
 from overfly_tools.cli.planning import unset_for_real_flight
 from overfly_tools.cli.terminal import announcing_compilation, preflight_list
 
 
+def with_fence_at(mission: Mission, url: str) -> Mission:
+    with closing(open_transport(url)) as transport:
+        return with_autopilot_fence(mission, transport)
+
+
 def check_aircraft(surveyor: Surveyor, url: str, *, has_world: bool) -> None:
     unset = "" if has_world else unset_for_real_flight(surveyor.mission)
     synthetic, camera = has_world, None
-    if not has_world and surveyor.mission.sensor.source is not None:
+    sensor = surveyor.mission.sensor
+    if not has_world and sensor.source is not None and sensor.kind != "point":
         try:
-            with closing(open_camera(surveyor.mission.sensor, time.monotonic)) as capture:
+            with closing(open_camera(sensor, time.monotonic)) as capture:
                 synthetic = capture.recorded
         except InputError as error:
             camera = Finding(Level.REFUSAL, "camera", str(error))
 
     with announcing_compilation(), closing(open_transport(url)) as transport:
         disk = FLIGHTS if FLIGHTS.is_dir() else Path()
-        findings, simulating = preflight(surveyor, transport, synthetic=synthetic, disk=disk)
+        findings, simulating, unheard, values = preflight(surveyor, transport, synthetic=synthetic, disk=disk)
+    if unheard:
+        heard = (
+            f"the names heard are {plain(', '.join(values), 120)}"
+            if values
+            else "no value of any name is heard"
+        )
+        camera = Finding(
+            Level.REFUSAL,
+            "camera",
+            f"no NAMED_VALUE_FLOAT called {plain(sensor.source)!r} arrives: check sensor.source; {heard}",
+        )
     if unset and not camera:
         camera = (
             Finding(Level.WARNING, "camera", f"fly this simulator with --world, or set {unset}")

@@ -1,8 +1,11 @@
 # An overfly mission. Check it with `overfly check`. Paths are relative to this file.
 
 field:
+  # GeoJSON, KML, KMZ, a ground station's file or a shapefile; or autopilot, for the fence on the aircraft
   boundary: BOUNDARY
+  # name: NAME                   # which of the file's polygons: its name or its number
   # keep_out: obstacles.geojson   # polygons never to be overflown, like the boundary's holes
+  # terrain: elevation.tif        # a GeoTIFF of ground heights, for a field that is not flat
   # home: {lat: LAT, lon: LON}    # where a simulated flight starts
   # cell_m: 2                     # the size of the map's cells
 
@@ -20,8 +23,18 @@ sensor:
   # model: weeds.onnx     # with kind: segmentation, for a colour camera; its manifest lies beside it
   fov_deg: 60             # across the image's width, which lies across the aircraft's heading
   pixels: [640, 512]      # width, height
+  # calibration: camera.yaml  # from OpenCV, ROS or Kalibr, in place of the two lines above
+  # calibration_camera: cam0  # which one, if the file holds several
+  # turn_deg: 90          # where the picture's top points, clockwise from the nose
+  # crop_rows: [0, 2]     # rows of telemetry to cut off the top and the bottom
+  # value: celsius        # of a 16-bit thermal camera; or grey, ndvi, excess_green, or one band, such as nir
+  # kelvin_per_count: 0.01    # with value: celsius
+  # celsius_at_zero: -273.15
+  # bands: [red, green, nir]  # the picture's channels in order, for ndvi or one band
+  # exposure: {time_ms: 1, gain: 2}   # with source: picamera2
+  # delay_s: 0.05         # from a frame's exposure to its arrival
   # A real flight needs these two. A wrong mount puts the map in the wrong place.
-  # source: /dev/video0
+  # source: /dev/video0   # or picamera2, a stream, a pipeline or a folder; for a point, its MAVLink name
   # mount: gimbal         # gimbal (looks straight down) or fixed (tilts with the aircraft)
 
 flight:

@@ -1,28 +1,35 @@
 """The commands that come before a flight: `init` and `check`."""
 
 import itertools
-import json
+import math
 import os
+import re
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import yaml
 
 from overfly.errors import InputError
 from overfly.mission.airspace import Airspace
-from overfly.mission.boundary import read_outlines
-from overfly.mission.site import build_site
+from overfly.mission.boundary import read_outlines, read_zones
+from overfly.mission.mission_limits import mission_text
+from overfly.mission.site import build_site, read_boundary
 from overfly.mission.spec import Mission, load_mission, parse_mission
+from overfly.mission.spec_field import AUTOPILOT, FieldSpec, LatLon
 from overfly_tools.plugin import find_planner
 
 if TYPE_CHECKING:
     from overfly.flight.surveyor import Surveyor
     from overfly.sensing.class_sensor import ModelCard
 
+STAND_IN_FIELD = (tuple(LatLon(lat=lat, lon=lon) for lat, lon in ((0, 0), (0, 5e-4), (5e-4, 0))),)
+
 
 def read_mission(path: Path, planner: str | None = None, budget_s: float | None = None) -> Mission:
     """With the command line's overrides. Only here, above the planners, can the planner's name be checked."""
+    mission_text(path)
     data = load_mission(path).model_dump()
     if planner is not None:
         data["planner"] = planner
@@ -33,28 +40,52 @@ def read_mission(path: Path, planner: str | None = None, budget_s: float | None 
     return mission
 
 
-def init(boundary: Path, out: Path) -> None:
-    outlines = read_outlines(boundary, "boundary")
-    frame = outlines.frame()
-    field, _ = outlines.in_frame(frame)
+def init(boundary: Path, out: Path, name: str | None = None) -> None:
+    values = {"BOUNDARY": AUTOPILOT, "LAT": "47.3977", "LON": "8.5456"}
+    field, notes = "the fence on the aircraft", []
+    if str(boundary) != AUTOPILOT:
+        outlines = read_outlines(boundary, name, "--name")
+        frame, notes = outlines.frame(), list(outlines.notes)
+        relative = os.path.relpath(boundary.parent.resolve() / boundary.name, out.parent.resolve())
+        values = {"BOUNDARY": _quoted(relative), "LAT": f"{frame.lat_deg:.6f}", "LON": f"{frame.lon_deg:.6f}"}
+        area_m2 = outlines.in_frame(frame)[0].area
+        field = f"a field of {area_m2:.0f} m2 at lat {frame.lat_deg:.5f}, lon {frame.lon_deg:.5f}"
+    elif name is not None:
+        raise InputError("--name picks a polygon from a file; leave it out for the autopilot's fence")
+    values["# name: NAME"] = "# name: north" if name is None else f"name: {_quoted(name)}"
     template = (files(__package__) / "mission.yaml").read_text(encoding="utf-8")
-    relative = os.path.relpath(boundary.parent.resolve() / boundary.name, out.parent.resolve())
-    text = template.replace("LAT", f"{frame.lat_deg:.6f}").replace("LON", f"{frame.lon_deg:.6f}")
+    text = re.sub(f"(?:{'|'.join(values)})\\b", lambda found: values[found[0]], template)
     try:
         with out.open("x", encoding="utf-8") as file:
-            file.write(text.replace("BOUNDARY", json.dumps(relative, ensure_ascii=False)))
+            file.write(text)
     except FileExistsError:
         raise InputError(f"{out} already exists; edit it, or name another file with --out") from None
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}; name another file with --out") from None
-    print(
-        f"Wrote {out} for a field of {field.area:.0f} m2 at lat {frame.lat_deg:.5f}, lon {frame.lon_deg:.5f}."
-    )
+    print(f"Wrote {out} for {field}.")
+    for note in notes:
+        print(f"note: {note}")
     print(f"Set interest, sensor and flight.altitude_m in it, then run: overfly check {out}")
+
+
+def _quoted(text: str) -> str:
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf).strip()
 
 
 def check(path: Path, world: Path | None, url: str | None) -> None:
     mission = read_mission(path)
+    if mission.field.boundary == AUTOPILOT and url is not None:
+        from overfly_tools.cli.aircraft import with_fence_at
+
+        mission = with_fence_at(mission, url)
+    zones = read_zones(mission.field)
+    notes = list(zones.notes) if zones else []
+    placed = world is not None or mission.field.boundary != AUTOPILOT
+    if not placed:
+        # All but the place can be checked at the desk, on any field.
+        mission = mission.model_copy(update={"field": FieldSpec(boundary=STAND_IN_FIELD)})
+    elif isinstance(mission.field.boundary, Path):
+        notes += read_boundary(mission).notes
     if world is None:
         site = build_site(mission)
     else:
@@ -77,9 +108,14 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
     mow_s = times_s[-1] + task.motion.return_s(float(np.hypot(*(points[-1] - points[0])[:2])), task.low_m)
 
     grid = site.grid
-    print(f"area: {site.field.area:.0f} m2")
-    print(f"place: lat {site.frame.lat_deg:.5f}, lon {site.frame.lon_deg:.5f}")
-    print(f"map: {grid.columns} x {grid.rows} cells of {grid.cell_m:g} m")
+    if placed:
+        print(f"area: {site.field.area:.0f} m2")
+        print(f"place: lat {site.frame.lat_deg:.5f}, lon {site.frame.lon_deg:.5f}")
+        print(f"map: {grid.columns} x {grid.rows} cells of {grid.cell_m:g} m")
+    else:
+        print("area: the fence on the aircraft; add --connect to check the field, too")
+    for note in notes:
+        print(f"note: {note}")
     for height_m in sorted({task.low_m, task.high_m}):
         across_m, along_m = task.camera.footprint_m(height_m)
         pixel_cm = 100 * across_m / task.camera.width_px
@@ -88,11 +124,12 @@ def check(path: Path, world: Path | None, url: str | None) -> None:
             step_m = task.motion.speed_mps / mission.sensor.rate_hz
             view = f"a reading every {step_m:.1f} m, which inspects the {across_m:.1f} m square around it"
         print(f"from {height_m:g} m: {view}")
-    print(f"lawnmower: {duration(mow_s)} at {task.low_m:g} m")
+    if placed:
+        print(f"lawnmower: {duration(mow_s)} at {task.low_m:g} m")
     print(f"budget: {duration(mission.flight.budget_s)}")
     if surveyor.card:
         print(*_model_lines(surveyor.card, mission), sep="\n")
-    if surveyor.labels:
+    if surveyor.labels and placed:
         print(_prior_line(surveyor))
     if surveyor.provider:
         print(provider_line(surveyor.provider))
