@@ -1,6 +1,6 @@
 """Drawings that come as several files: a KMZ, or a shapefile, zipped or not. Nothing is unpacked to disk.
 
-Shapefiles are read by pyshp rather than GDAL, which would cost the aircraft a tenth of its memory.
+Shapefiles are read by pyshp rather than GDAL, which is heavy for the aircraft to load.
 """
 
 import codecs
