@@ -1,8 +1,10 @@
+import csv
 import io
 import json
 import math
 import shutil
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -219,6 +221,12 @@ def test_a_class_flight_replays_to_the_same_files(class_flight, tmp_path):
     assert again.identical_plans == again.plans > 0
     build_report(class_flight), build_report(again.folder)
     assert contents(again.folder) | {"summary.json": ""} == contents(class_flight) | {"summary.json": ""}
+
+
+def test_a_class_name_stays_text_in_the_lists_for_other_tools(class_flight):
+    (row,) = csv.DictReader((class_flight / "hotspots.csv").read_text().splitlines())
+    assert row["class"] == HOSTILE
+    assert ElementTree.parse(class_flight / "hotspots.kml").findtext(".//*[@name='class']/*") == HOSTILE
 
 
 def test_the_class_map_matches_its_legend_and_names_stay_text(visit, class_flight):

@@ -26,7 +26,15 @@ CANDIDATES = "candidates.geojson"
 PATH = "path.geojson"
 SUMMARY = "summary.json"
 REPORT = "report.html"
-RESERVED = (HEADER, JOURNAL, TLOG, IMAGES, MAP, COVERAGE, LAYERS, HOTSPOTS, CANDIDATES, PATH, SUMMARY, REPORT)
+GEO = f"{IMAGES}/geo.txt"
+CSV = "hotspots.csv"
+KML = "hotspots.kml"
+REVISIT = "revisit.plan"
+ZONES = "spray-zones.zip"
+RESERVED = (
+    *(HEADER, JOURNAL, TLOG, IMAGES, MAP, COVERAGE, LAYERS, HOTSPOTS, CANDIDATES, PATH, SUMMARY, REPORT),
+    *(CSV, KML, REVISIT, ZONES),
+)
 
 
 def require_new_folder(path: Path | str) -> None:

@@ -13,10 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-from rasterio.features import shapes
+import shapely
+import shapely.affinity
+from shapely import Geometry
 
 from overfly.arrays import Floats, Ints
 from overfly.flight.journal import Record
+from overfly.mission.shapes import polygons, rings
 from overfly.mission.site import Site
 from overfly.sensing.camera import Camera, Pose
 
@@ -141,15 +144,45 @@ def lonlat(site: Site, points_xy: Floats) -> Floats:
     return np.column_stack(site.frame.to_latlon(points_xy[:, 0], points_xy[:, 1])[::-1]).round(8)
 
 
+def on_the_globe(site: Site, shape: Geometry) -> Geometry:
+    """In longitude and latitude, and cut where it crosses the antimeridian."""
+
+    def unwrapped(points_xy: Floats) -> Floats:
+        lat_deg, lon_deg = site.frame.to_latlon(points_xy[:, 0], points_xy[:, 1])
+        return np.column_stack([lon_deg - 360 * np.round((lon_deg - site.frame.lon_deg) / 360), lat_deg])
+
+    shape = shapely.transform(shape, unwrapped)
+    if shape.bounds[0] >= -180 and shape.bounds[2] <= 180:
+        return shape
+    parts = []
+    for turn_deg in (-360, 0, 360):
+        side = shape & shapely.box(turn_deg - 180, -90, turn_deg + 180, 90)
+        parts += polygons(shapely.affinity.translate(side, -turn_deg))
+    return shapely.MultiPolygon(parts)
+
+
+def polygons_of(feature: dict[str, Any]) -> list[list[Any]]:
+    """A spot's polygons, each a list of rings."""
+    geometry = feature["geometry"]
+    return [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
+
+
 def _outlines(spots: Spots, site: Site) -> dict[int, list[list[Floats]]]:
     """By rank: polygons, each a list of rings. Cells that only meet at a corner are separate polygons."""
-    grid, outlines = site.grid, defaultdict(list)
+    from rasterio.features import shapes
+
+    grid = site.grid
+    outlines: dict[int, list[list[Floats]]] = defaultdict(list)
     for polygon, rank in shapes(spots.rank, (spots.rank > 0) & (spots.rank <= MOST_LISTED), connectivity=4):
-        rings = []
+        local = []
         for index, corners in enumerate(polygon["coordinates"]):
             ring = np.array(corners)
             anticlockwise = ring[:-1, 0] @ ring[1:, 1] > ring[1:, 0] @ ring[:-1, 1]
             ring = ring if anticlockwise == (index == 0) else ring[::-1]  # RFC 7946, section 3.1.6
-            rings.append(lonlat(site, ring * grid.cell_m + (grid.west_m, grid.south_m)))
-        outlines[int(rank)].append(rings)
+            local.append(ring * grid.cell_m + (grid.west_m, grid.south_m))
+        parts = [[lonlat(site, ring) for ring in local]]
+        if np.ptp(parts[0][0][:, 0]) > 180:
+            sides = polygons(on_the_globe(site, shapely.Polygon(local[0], local[1:])))
+            parts = [[ring.round(8) for ring in rings(side)] for side in sides]
+        outlines[int(rank)] += parts
     return outlines

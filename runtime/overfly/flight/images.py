@@ -30,6 +30,8 @@ _SKEW = 0.03  # of its area: the corners that a diagonal step leaves out
 _TURN_RAD = math.radians(25)
 _HEIGHT_RATIO = 1.2
 _WORTH_KEEPING = 0.2  # of a full change of view
+_SENSOR_MM = 36  # only the ratio of focal length to width is known, so it is told as a full-frame camera's
+_CENTIMETRES = 3  # as EXIF numbers its units
 _QUALITY = 85
 _COLOUR_QUALITY = 92  # with colour at full resolution too, since networks are trained on these
 
@@ -39,6 +41,7 @@ class Shot(NamedTuple):
     pose: Pose  # the camera's
     image: Pixels
     worth: float | None = None  # if it is a candidate for labelling
+    fov_deg: float | None = None  # across the image; the picker fills it in
 
 
 class Picker:
@@ -66,7 +69,7 @@ class Picker:
         if shot is None or self._farthest_change < _WORTH_KEEPING:
             return None
         self._kept, self._farthest, self._farthest_change = shot.pose, None, 0.0
-        return shot
+        return shot._replace(fov_deg=self._camera.fov_deg)
 
     def _change(self, old: Pose, new: Pose) -> float:
         """1 when a new image is due."""
@@ -130,7 +133,7 @@ def encode(shot: Shot, geotag: Geotag) -> tuple[bytes, dict[str, float]]:
     """A JPEG, and if it is grey the sensor values of its `black` and `white`. No reading shows as black."""
     image, file = shot.image, io.BytesIO()
     if image.ndim == 3:
-        exif = _exif(shot.pose, geotag, {key: round(value, 4) for key, value in shot.pose._asdict().items()})
+        exif = _exif(shot, geotag, {key: round(value, 4) for key, value in shot.pose._asdict().items()})
         Image.fromarray(image).save(file, "JPEG", quality=_COLOUR_QUALITY, subsampling=0, exif=exif)
         return file.getvalue(), {}
     black, white = float(image.min()), float(image.max())
@@ -142,13 +145,13 @@ def encode(shot: Shot, geotag: Geotag) -> tuple[bytes, dict[str, float]]:
     grey *= 255 / (white - black or 1)
     grey += 0.5
     scale = {"black": black, "white": white}
-    exif = _exif(shot.pose, geotag, {**scale, "height_m": round(shot.pose.height_m, 2)})
+    exif = _exif(shot, geotag, {**scale, "height_m": round(shot.pose.height_m, 2)})
     Image.fromarray(grey.astype(np.uint8)).save(file, "JPEG", quality=_QUALITY, exif=exif)
     return file.getvalue(), scale
 
 
-def _exif(pose: Pose, geotag: Geotag, description: dict[str, float]) -> Image.Exif:
-    exif = Image.Exif()
+def _exif(shot: Shot, geotag: Geotag, description: dict[str, float]) -> Image.Exif:
+    exif, pose, details = Image.Exif(), shot.pose, _optics(shot)
     gps: dict[int, Any] = {
         GPS.GPSVersionID: bytes((2, 3, 0, 0)),
         GPS.GPSLatitudeRef: "N" if geotag.lat_deg >= 0 else "S",
@@ -163,14 +166,38 @@ def _exif(pose: Pose, geotag: Geotag, description: dict[str, float]) -> Image.Ex
         gps[GPS.GPSAltitude] = IFDRational(round(abs(geotag.alt_amsl_m) * 100), 100)
     if geotag.unix_s is not None:
         utc = datetime.fromtimestamp(geotag.unix_s, timezone.utc)
-        exif[IFD.Exif] = {
+        gps[GPS.GPSDateStamp] = f"{utc:%Y:%m:%d}"
+        milliseconds = utc.second * 1000 + utc.microsecond // 1000
+        gps[GPS.GPSTimeStamp] = (
+            IFDRational(utc.hour),
+            IFDRational(utc.minute),
+            IFDRational(milliseconds, 1000),
+        )
+        details |= {
             Base.DateTimeOriginal: f"{utc:%Y:%m:%d %H:%M:%S}",
             Base.SubsecTimeOriginal: f"{utc.microsecond // 1000:03d}",
             Base.OffsetTimeOriginal: "+00:00",
         }
-    exif[IFD.GPSInfo] = gps
+    exif[IFD.Exif], exif[IFD.GPSInfo] = details, gps
+    exif[Base.Make], exif[Base.Model] = "overfly", "pinhole"
     exif[Base.ImageDescription] = to_json(description).decode()
     return exif
+
+
+def _optics(shot: Shot) -> dict[int, Any]:
+    """No FocalLengthIn35mmFilm: OpenDroneMap would prefer it, and it holds only whole millimetres."""
+    height_px, width_px = shot.image.shape[:2]
+    size: dict[int, Any] = {Base.ExifImageWidth: width_px, Base.ExifImageHeight: height_px}
+    if shot.fov_deg is None:
+        return size
+    focal_mm = _SENSOR_MM / 2 / math.tan(math.radians(shot.fov_deg) / 2)
+    per_centimetre = IFDRational(10 * width_px, _SENSOR_MM)
+    return size | {
+        Base.FocalLength: IFDRational(round(focal_mm * 1000), 1000),
+        Base.FocalPlaneXResolution: per_centimetre,
+        Base.FocalPlaneYResolution: per_centimetre,
+        Base.FocalPlaneResolutionUnit: _CENTIMETRES,
+    }
 
 
 def _sexagesimal(degrees: float) -> tuple[IFDRational, ...]:

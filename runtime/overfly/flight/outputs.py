@@ -1,22 +1,23 @@
 """The results of a flight, written once it has landed, from the map and the journal.
 
-A replay writes them with the same code. summary.json comes last, so a folder that has one has them all.
+A replay writes them with the same code. summary.json follows the maps, so a folder that has one has them
+all. The files for other tools come after it, so that not even a full disk or a crash there can cost it.
+GDAL is imported only here, after landing, so that it takes neither time nor memory from the flight.
 """
 
 import math
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime, timezone
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rasterio.io import MemoryFile
-from rasterio.transform import Affine
 
 from overfly.arrays import Floats, Mask
 from overfly.flight import folder as names
+from overfly.flight.exports.files import write_exports
 from overfly.flight.folder import disk_errors, plain, to_json, write_whole
 from overfly.flight.hotspots import INSPECTED_SHARE, find_spots, lonlat, to_features
 from overfly.flight.journal import Record
@@ -29,6 +30,8 @@ from overfly.mission.site import Site
 from overfly.sensing.camera import Pose
 
 if TYPE_CHECKING:
+    from rasterio.transform import Affine
+
     from overfly.flight.surveyor import Surveyor
 
 
@@ -62,9 +65,10 @@ def result_of(outcome: Outcome, extra: dict[str, Any] | None = None) -> dict[str
 def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, Any]) -> dict[str, Any]:
     site, mission = recording.site, recording.mission
     notes: dict[str, list[Record]] = defaultdict(list)
-    for record in recording.records("position", "image", "takeoff", "utc", "gap"):
+    for record in recording.records("position", "image", "takeoff", "utc", "gap", "airspace", "home"):
         notes[record.kind].append(record)
-    images = [record for record in notes["image"] if recording.image_path(record)]
+    earlier_flights = max((record.earlier for kind in notes.values() for record in kind), default=0)
+    images = notes["image"] = [record for record in notes["image"] if recording.image_path(record)]
     takeoffs = {record.earlier: record.time_s for record in notes["takeoff"]}
     if result["takeoff_s"] is not None:
         takeoffs[0] = result["takeoff_s"]
@@ -86,7 +90,7 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
         "distance_m": next(
             (p["properties"]["distance_m"] for p in paths if not p["properties"]["earlier"]), 0.0
         ),
-        "earlier_flights": max((record.earlier for kind in notes.values() for record in kind), default=0),
+        "earlier_flights": earlier_flights,
         "threshold": surveyor.threshold(),
         "interesting_side": "above" if surveyor.sign > 0 else "below",
         "hotspots": len(spots),
@@ -111,13 +115,15 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
         names.COVERAGE: geotiff(site, coverage),
         listing: to_json({"type": "FeatureCollection", "features": features}),
         names.PATH: to_json({"type": "FeatureCollection", "features": paths}),
-        f"{names.IMAGES}/geo.txt": _geo_txt(site, images),
         names.SUMMARY: to_json(summary, 1) + b"\n",
     }
     with disk_errors(recording.folder):
         (recording.folder / names.IMAGES).mkdir(exist_ok=True)
         for name, data in files.items():
             write_whole(recording.folder / name, data)
+    summary["exports"] = write_exports(recording, spots, features, notes)
+    with suppress(OSError):  # the one already there lacks only this key
+        write_whole(recording.folder / names.SUMMARY, to_json(summary, 1) + b"\n")
     return plain(summary)
 
 
@@ -189,11 +195,15 @@ def _utc(notes: list[Record], time_s: float | None) -> str | None:
     return f"{datetime.fromtimestamp(unix_s, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def north_up(grid: Grid) -> Affine:
+def north_up(grid: Grid) -> "Affine":
+    from rasterio.transform import Affine
+
     return Affine(grid.cell_m, 0, grid.west_m, 0, -grid.cell_m, grid.south_m + grid.rows * grid.cell_m)
 
 
 def geotiff(site: Site, bands: dict[str, Any], tags: dict[str, str] | None = None) -> bytes:
+    from rasterio.io import MemoryFile
+
     grid = site.grid
     with MemoryFile() as memory:
         with memory.open(
@@ -239,17 +249,3 @@ def _paths(
         geometry = {"type": "LineString", "coordinates": coordinates}
         features.append({"type": "Feature", "properties": properties, "geometry": geometry})
     return features
-
-
-def _geo_txt(site: Site, images: list[Record]) -> bytes:
-    """OpenDroneMap's list: name, longitude, latitude, altitude, yaw, pitch, roll."""
-    above_sea = all(image.fields["alt_amsl_m"] is not None for image in images)
-    lines = ["EPSG:4326"]
-    for image in images:
-        pose = Pose(*image.fields["pose"])
-        lat_deg, lon_deg = site.frame.to_latlon(pose.x_m, pose.y_m)
-        altitude_m = image.fields["alt_amsl_m"] if above_sea else pose.height_m
-        angles = (pose.yaw_rad % math.tau, pose.pitch_rad, pose.roll_rad)
-        degrees = " ".join(f"{math.degrees(angle):.1f}" for angle in angles)
-        lines.append(f"{image.fields['name']} {lon_deg:.8f} {lat_deg:.8f} {altitude_m:.2f} {degrees}")
-    return "\n".join([*lines, ""]).encode()

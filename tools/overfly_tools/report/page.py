@@ -15,10 +15,12 @@ import shapely
 from overfly.arrays import Floats
 from overfly.errors import InputError
 from overfly.flight import folder as names
+from overfly.flight.hotspots import polygons_of
 from overfly.flight.journal import Record
 from overfly.flight.recording import Recording
 from overfly.sensing.camera import Camera
 from overfly_tools.report.chart import race_chart
+from overfly_tools.report.links import file_list
 from overfly_tools.report.pictures import HEIGHT, class_colours, map_layers, thumbnail
 from overfly_tools.report.words import next_command
 
@@ -74,6 +76,7 @@ def page_content(folder: Path) -> dict[str, Any]:
         "home_xy": home_xy,
         "cards": cards,
         "chart": chart,
+        "files": file_list(folder, summary),
         "messages": messages,
         "messages_left_out": left_out,
         "height_ramp": HEIGHT,
@@ -131,9 +134,7 @@ def _outlines(recording: Recording, features: list[dict[str, Any]]) -> str:
     rings: list[Floats] = []
     points = 0
     for feature in features:
-        geometry = feature["geometry"]
-        polygons = [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
-        for ring in (ring for polygon in polygons for ring in polygon):
+        for ring in (ring for polygon in polygons_of(feature) for ring in polygon):
             if (points := points + len(ring)) > MOST_OUTLINE_POINTS:
                 return _svg_path(rings)
             rings.append(_local(recording, ring))

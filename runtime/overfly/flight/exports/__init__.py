@@ -1,0 +1,1 @@
+"""A flight's results in the formats of other tools."""
