@@ -16,7 +16,7 @@ from overfly.errors import InputError
 from overfly.mission.lens import Lens
 from overfly.mission.sections import read_text
 
-MOST_BYTES = 256_000
+MOST_BYTES = 250_000
 MATRIX = ("cameramatrix", "intrinsics", "k", "mtx")
 DISTORTION = ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "dist", "d")
 MODELS = {
@@ -41,9 +41,7 @@ def read_calibration(path: Path, name: str | None = None, pixels: tuple[int, int
 
 
 def _tree(path: Path) -> Any:
-    if path.exists() and not (path.is_file() and path.stat().st_size <= MOST_BYTES):
-        raise ValueError(f"a calibration is a file of up to {MOST_BYTES // 1000} kB; name the right one")
-    text = read_text(path)
+    text = read_text(path, MOST_BYTES)
     try:
         if path.suffix.lower() == ".xml":
             return _from_xml(ElementTree.fromstring(text))

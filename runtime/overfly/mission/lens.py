@@ -101,8 +101,8 @@ class Lens(Section):
         across, down = pixels[0] / self.pixels[0], pixels[1] / self.pixels[1]
         if abs(across / down - 1) > 0.01:
             raise ValueError(
-                f"the calibration is for {self.pixels[0]}×{self.pixels[1]}, and pixels {pixels[0]}×{pixels[1]} "
-                "has another shape, so it shows another view; remove pixels, or calibrate at that size"
+                f"the calibration is for {self.pixels[0]}×{self.pixels[1]}, and {pixels[0]}×{pixels[1]} has "
+                "another shape, so it shows another view; remove sensor.pixels, or calibrate at that size"
             )
         focal = {"fx": self.fx * across, "fy": self.fy * down, "skew": self.skew * across}
         centre = {"cx": (self.cx + 0.5) * across - 0.5, "cy": (self.cy + 0.5) * down - 0.5}

@@ -24,7 +24,6 @@ from overfly.mission.calibration import read_calibration
 from overfly.mission.lens import Lens
 from overfly.mission.sections import Number, PixelCount, Section, pair
 
-NO_REAL_POINTS = "a real point sensor cannot be read yet; fly this mission in simulation, with --world"
 SHIPPED_SEGMENTER = Path("weeds")
 PICAMERA = re.compile(r"picamera2(?::(\d+))?")
 COLOURS = ("red", "green", "blue")

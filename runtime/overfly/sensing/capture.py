@@ -1,101 +1,186 @@
-"""A real camera, through OpenCV.
+"""A real camera: always its newest frame, as the ideal pinhole picture that the rest of the survey expects.
 
-OpenCV queues frames for a slow reader, and an old frame with a new pose lands in the wrong place. So a thread
-reads all the time, and only the newest frame is kept.
+Drivers queue frames for a slow reader, and an old frame with a new pose lands in the wrong place. So one
+thread does nothing but read, and stamps the frames that `rate_hz` asks for. A second converts those, and
+replaces the reader if a read hangs. The caller only picks up the result.
 
 A video file can stand in for a camera. It plays in a loop at its own rate, and says it is `recorded`.
 """
 
+import os
 import threading
+import time
 from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from overfly.errors import InputError
-from overfly.mission.spec_sensor import NO_REAL_POINTS, Sensor
-from overfly.sensing.camera import Frame
+from overfly.mission.spec_sensor import PICAMERA, Sensor, without_password
+from overfly.sensing import radiometry
+from overfly.sensing.camera import Camera, Frame, Pixels
+from overfly.sensing.device import Device, Lost, Shot
+from overfly.sensing.opencv_device import OpenCvDevice
+from overfly.sensing.picamera_device import PiCamera
+from overfly.sensing.point_source import PointSource
+from overfly.sensing.undistort import Undistorter
 
+START_S = 10.0  # for a device to open and give a picture
+SETTLE_S = 2.0  # for a thermal camera's first sound frame
+HUNG_S = 3.0  # a recalibration may hold a read up for about one
 REOPEN_AFTER_S = 1.0
+MOST_READERS = 4  # a hung one cannot be ended, only left behind
 POLL_S = 0.005
-NOT_LIVE = ("file:", "filesrc", "videotestsrc")  # in a URL or a GStreamer pipeline
 
 
-def open_camera(sensor: Sensor, now: Callable[[], float]) -> "Capture":
-    if sensor.kind == "point" or sensor.pixels is None:
-        raise InputError(NO_REAL_POINTS)
-    return Capture(
-        str(sensor.source), sensor.pixels, sensor.rate_hz, now, colour=sensor.kind == "segmentation"
-    )
+def open_camera(sensor: Sensor, now: Callable[[], float]) -> "Capture | PointSource":
+    return PointSource(str(sensor.source), sensor.rate_hz) if sensor.kind == "point" else Capture(sensor, now)
+
+
+def _opener(sensor: Sensor) -> tuple[Callable[[], Device], str]:
+    """How to open the source, and what to try if no picture comes."""
+    source = str(sensor.source)
+    if pi := PICAMERA.fullmatch(source):
+        return partial(PiCamera, sensor, int(pi[1] or 0), {}), "check the ribbon cable"
+    path = Path(source)
+    folder, pattern = (path.parent, path.name) if path.name.startswith("*") else (path, "*")
+    if source and not source.isdecimal() and os.path.isdir(folder):  # noqa: PTH112
+        from overfly.sensing.folder_device import FolderDevice
+
+        advice = "start the program that writes JPEG, PNG or TIFF files there; those from before are not used"
+        return partial(FolderDevice, folder, pattern), advice
+    return partial(
+        OpenCvDevice, sensor
+    ), "check the cable and sensor.source, and that nothing else is using it"
 
 
 class Capture:
-    def __init__(
-        self,
-        source: str,
-        pixels: tuple[int, int],
-        rate_hz: float,
-        now: Callable[[], float],
-        *,
-        colour: bool = False,
-    ) -> None:
-        self._colour = colour
-        self._source, self._pixels, self._rate_hz, self._now = source, pixels, rate_hz, now
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-        self._device = self._open()
-        delivered, image = self._device.read()
-        if not delivered or image.shape[1::-1] != tuple(pixels):
-            self._device.release()
-            raise InputError(
-                f"the camera {source} gives {image.shape[1]}×{image.shape[0]}: set sensor.pixels to that"
-                if delivered
-                else f"no picture from the camera {source}: check the cable and sensor.source"
-            )
-        if colour and (image.shape[2:] != (3,) or image.dtype != np.uint8):
-            self._device.release()
-            raise InputError(f"the camera {source} gives no 8-bit colour: choose another with sensor.source")
-        self.recorded = bool(
-            self._device.get(cv2.CAP_PROP_FRAME_COUNT) > 0
-            or (not source.isdecimal() and Path(source).is_file())
-            or any(word in source for word in NOT_LIVE)
-        )
-        self._period_s = 1 / max(self._device.get(cv2.CAP_PROP_FPS), 1.0) if self.recorded else 0.0
+    def __init__(self, sensor: Sensor, now: Callable[[], float]) -> None:
+        assert sensor.pixels and sensor.fov_deg
+        self._sensor, self._now = sensor, now
+        self._name = without_password(str(sensor.source))
+        self._open, advice = _opener(sensor)
+        self._silence = f"no picture from the camera {self._name}: {advice}"
+        self._gate = radiometry.ThermalGate(sensor) if sensor.value == "celsius" else None
+        pinhole = Camera(*sensor.pixels, sensor.fov_deg)
+        self._undistort = sensor.lens and Undistorter(sensor.lens, sensor.turn_deg, pinhole)
+        self.recorded = False
+        self.settings = ""  # what was fixed at the start, for the flight's record
+        self._slot: int | None = None  # of time, in which the last frame was taken; None before the first
+        self._taken: Frame | None = None
         self._newest: Frame | None = None
-        self._last_slot: int | None = None
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._keep_newest, name="camera", daemon=True)
-        self._thread.start()
+        self._handed: Frame | None = None
+        self._failure: Exception | None = None
+        self._news, self._closing = threading.Event(), threading.Event()
+        self._readers: list[threading.Thread] = []  # only the last one counts
+        self._start_reader()
+        try:
+            self._await_first()
+        except BaseException:
+            self.close()
+            raise
+        self._keeper = threading.Thread(target=self._keep, name="camera", daemon=True)
+        self._keeper.start()
 
     def read(self, now_s: float) -> Frame | None:
-        frame = self._newest
-        if frame is None or (slot := int(frame.arrived_s * self._rate_hz)) == self._last_slot:
-            return None
-        self._last_slot = slot
-        if self._colour:
-            return Frame(cv2.cvtColor(frame.image, cv2.COLOR_BGR2RGB), frame.arrived_s)
-        grey = frame.image if frame.image.ndim == 2 else cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
-        return Frame(grey.astype(np.float32), frame.arrived_s)
+        frame, handed = self._newest, self._handed
+        self._handed = frame
+        return None if frame is handed else frame
 
     def close(self) -> None:
         self._closing.set()
-        self._thread.join(timeout=2)  # a stuck driver must not keep the outputs from being written
+        self._news.set()
+        self._readers[-1].join(timeout=2)  # a stuck driver must not keep the outputs from being written
+        if hasattr(self, "_keeper"):
+            self._keeper.join(timeout=2)
 
-    def _open(self) -> cv2.VideoCapture:
-        device = cv2.VideoCapture(int(self._source) if self._source.isdecimal() else self._source)
-        device.set(cv2.CAP_PROP_FRAME_WIDTH, self._pixels[0])
-        device.set(cv2.CAP_PROP_FRAME_HEIGHT, self._pixels[1])
-        return device
+    def _await_first(self) -> None:
+        start_s = time.monotonic()
+        while not self._news.wait(10 * POLL_S):
+            waited_s = time.monotonic() - start_s
+            if isinstance(self._failure, InputError):
+                raise self._failure
+            if self._gate and self._gate.doubt and (waited_s > SETTLE_S or self._failure):
+                raise InputError(f"the camera {self._name} gives {self._gate.doubt}")
+            if self._failure or waited_s > max(START_S, 3 / self._sensor.rate_hz):
+                cause = " ".join(without_password(str(self._failure or "")).split())[:200]
+                raise InputError(self._silence + (f" ({cause})" if cause else ""))
 
-    def _keep_newest(self) -> None:
+    def _keep(self) -> None:
+        done = None
         while not self._closing.is_set():
-            delivered, image = self._device.read()
-            if delivered and image.shape[1::-1] == tuple(self._pixels):
-                self._newest = frame = Frame(image, self._now())
-                while self._now() < frame.arrived_s + self._period_s and not self._closing.wait(POLL_S):
-                    pass
-            else:
-                self._device.release()
-                self._closing.wait(POLL_S if self.recorded else REOPEN_AFTER_S)
-                self._device = self._open()
-        self._device.release()
+            self._news.wait(HUNG_S / 10)
+            self._news.clear()
+            if (taken := self._taken) and taken is not done:
+                done = taken
+                with suppress(Exception):  # one bad picture is a dropped frame, and no more
+                    self._newest = Frame(self._convert(taken.image), taken.arrived_s)
+            if (
+                time.monotonic() > self._due_s
+                and sum(map(threading.Thread.is_alive, self._readers)) < MOST_READERS
+            ):
+                self._start_reader()
+
+    def _convert(self, image: Pixels) -> Pixels:
+        image = radiometry.cropped(image, self._sensor)
+        image = (
+            image[..., :3] if self._sensor.kind == "segmentation" else radiometry.value(image, self._sensor)
+        )
+        image = np.ascontiguousarray(image)
+        return self._undistort(image) if self._undistort else image
+
+    def _start_reader(self) -> None:
+        reader = threading.Thread(target=self._keep_open, name="camera reader", daemon=True)
+        self._due_s = time.monotonic() + START_S
+        self._readers = [*filter(threading.Thread.is_alive, self._readers), reader]
+        reader.start()
+
+    def _in_charge(self) -> bool:
+        return self._readers[-1] is threading.current_thread() and not self._closing.is_set()
+
+    def _keep_open(self) -> None:
+        while self._in_charge():
+            self._due_s, worked = time.monotonic() + START_S, False
+            try:
+                with closing(self._open()) as device:
+                    if self._slot is None:
+                        self.recorded, self.settings = device.recorded, device.settings
+                    elif device.recorded and not self.recorded:
+                        raise Lost  # a real aircraft may be flying by now
+                    while self._in_charge():
+                        self._read_one(device)
+                        worked = True
+            except Exception as error:  # each driver has failures of its own
+                if self._slot is None:
+                    self._failure = error
+                    return
+            self._closing.wait(0 if worked and self.recorded else REOPEN_AFTER_S)
+
+    def _wanted(self) -> bool:
+        return int(self._now() * self._sensor.rate_hz) != self._slot
+
+    def _read_one(self, device: Device) -> None:
+        # To know a repeated thermal frame, the one just before it is needed.
+        shot = device.next((lambda: True) if self._gate else self._wanted)
+        came_s = self._now()
+        if not self._in_charge() or (shot and not self._take(shot, came_s)):
+            return
+        self._due_s = time.monotonic() + HUNG_S
+        while came_s <= self._now() < came_s + device.period_s and not self._closing.wait(POLL_S):
+            self._due_s = time.monotonic() + HUNG_S
+
+    def _take(self, shot: Shot, came_s: float) -> bool:
+        """Whether the picture is of the right kind. If only wrong ones come, the device is opened again."""
+        try:
+            radiometry.check(shot.image, self._sensor, self._name)
+        except InputError:
+            if self._slot is None:
+                raise
+            return False
+        if (not self._gate or self._gate.passes(shot.image)) and self._wanted():
+            self._slot = int(came_s * self._sensor.rate_hz)
+            self._taken = Frame(shot.image, came_s - shot.waited_s)
+            self._news.set()
+        return True
