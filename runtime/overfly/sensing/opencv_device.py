@@ -76,13 +76,18 @@ class OpenCvDevice:
             self._video = _open_plugged(source, thermal)
         else:
             self._video = cv2.VideoCapture(source)
-        if plugged:
+        if not gstreamer and not stream:
             self._video.set(cv2.CAP_PROP_FRAME_WIDTH, sensor.delivered_pixels[0])
             self._video.set(cv2.CAP_PROP_FRAME_HEIGHT, sensor.delivered_pixels[1])
-        # FFmpeg hands over the first plane of any other format, which could pass for 16-bit counts.
-        pixel_format = self._video.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT) if thermal else None
-        if thermal and (plugged or pixel_format == GREY_16):
+        if thermal and plugged:
             self._video.set(cv2.CAP_PROP_CONVERT_RGB, 0)
+        # FFmpeg would hand over the first plane of any other format, which could pass for counts.
+        grey_16 = thermal and self._video.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT) == GREY_16
+        if grey_16 and not self._video.set(cv2.CAP_PROP_CONVERT_RGB, 0):
+            raise InputError(
+                f"OpenCV {cv2.__version__} reads 16-bit video only through GStreamer: "
+                "use a newer one, or give sensor.source as a pipeline"
+            )
         self.recorded = bool(
             self._video.get(cv2.CAP_PROP_FRAME_COUNT) > 0
             or (not source.isdecimal() and os.path.isfile(source))  # noqa: PTH113

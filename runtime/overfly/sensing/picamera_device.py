@@ -31,7 +31,7 @@ class PiCamera:
             self._camera = Picamera2(number)
         except (IndexError, RuntimeError):
             raise InputError(
-                f"no picture from the camera {sensor.source}: it is missing or in use; check the ribbon cable "
+                f"no picture from the camera {sensor.source}: it is missing or in use; check its cable "
                 "with `rpicam-hello --list-cameras`"
             ) from None
         self._delay_s = sensor.delay_s
@@ -52,7 +52,7 @@ class PiCamera:
             )
         )
         exposure = sensor.exposure or Exposure()
-        asked = {
+        asked: dict[str, Any] = {
             "ExposureTime": exposure.time_ms and round(exposure.time_ms * 1000),
             "AnalogueGain": exposure.gain,
             "ColourGains": exposure.colour_gains,
