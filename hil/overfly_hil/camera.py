@@ -112,7 +112,7 @@ class Renderer(ABC, Generic[Seen]):
             self._error = kept * self._error + math.sqrt(1 - kept**2) * fresh
         self._last_index = index
 
-        pose = Pose(*(self._error + self._camera.pose(aircraft)).tolist())
+        pose = Pose._make([*(self._error + self._camera.pose(aircraft)[:6]).tolist(), *aircraft[6:]])
         self.exposures.append((exposed_s, pose))
         image = self.render(pose)
         start = self._rng.integers(NOISE_STARTS)

@@ -18,6 +18,7 @@ from overfly.sensing.camera import Pose
 from overfly.sensing.observation import read_look
 
 KIND, LAYOUT = "exposures", "<f8"
+NARROW, WIDE = 7, 1 + len(Pose._fields)  # a time and a pose: without the plane of the ground, and with it
 
 
 class Exposures(NamedTuple):
@@ -30,16 +31,24 @@ class Exposures(NamedTuple):
         return Exposures(self.looks + later, self.flown_s + flown_s)
 
     def save(self, folder: Path) -> None:
-        rows = np.array([(time_s, *pose) for time_s, pose in self.looks], LAYOUT)
+        rows = np.array([(time_s, *pose) for time_s, pose in self.looks], LAYOUT).reshape(-1, WIDE)
+        planes = bool(rows[:, NARROW:].any())
+        data = rows[:, : WIDE if planes else NARROW].tobytes()
         with disk_errors(folder), closing(Log(folder / JOURNAL)) as journal:
-            journal.append(Record(KIND, self.flown_s, {}, rows.tobytes()).to_bytes(), durable=False)
+            journal.append(
+                Record(KIND, self.flown_s, {"planes": True} if planes else {}, data).to_bytes(), durable=False
+            )
 
 
 def exposures_of(recording: Recording | None) -> Exposures:
     if recording is None:
         return Exposures([], 0.0)
     for record in recording.records(KIND):
-        rows = np.frombuffer(record.data, LAYOUT).reshape(-1, 1 + len(Pose._fields)).tolist()
+        rows = (
+            np.frombuffer(record.data, LAYOUT)
+            .reshape(-1, WIDE if "planes" in record.fields else NARROW)
+            .tolist()
+        )
         return Exposures([(time_s, Pose(*pose)) for time_s, *pose in rows], record.time_s)
     return _believed(recording)
 

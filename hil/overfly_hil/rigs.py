@@ -8,6 +8,8 @@ from overfly.autopilot.transport import Transport, open_transport
 from overfly.flight.clock import Clock
 from overfly.flight.sortie import Sortie, likely_home_xy
 from overfly_hil.autopilot import BuiltinAutopilot
+from overfly_hil.autopilot.rangefinder import Rangefinder
+from overfly_hil.ground import TrueGround, by_latlon
 from overfly_hil.px4 import Px4Sitl
 from overfly_hil.virtual import VirtualLink
 
@@ -23,16 +25,31 @@ class Rig:
     arm: bool = True
     autopilot: BuiltinAutopilot | None = None  # if it runs in step with us, and tells its true pose
     check: Callable[[], None] = lambda: None  # raises if the simulator has ended
+    ground: TrueGround | None = None  # if it has any but a level one
 
 
 OpenRig = Callable[[Sortie], AbstractContextManager[Rig]]
 
 
 @contextmanager
-def builtin(sortie: Sortie, elevation_m: float = ELEVATION_M) -> Iterator[Rig]:
-    autopilot = BuiltinAutopilot(*_home(sortie), elevation_m, seed=sortie.seed)
+def builtin(
+    sortie: Sortie,
+    elevation_m: float = ELEVATION_M,
+    ground: TrueGround | None = None,
+    rangefinder: Rangefinder | None = None,
+) -> Iterator[Rig]:
+    """Over the mission's terrain, unless another `ground` is given, of which the flight is told nothing."""
+    site = sortie.site
+    ground = ground or (site.terrain.height_m if site.terrain else None)
+    autopilot = BuiltinAutopilot(
+        *_home(sortie),
+        elevation_m,
+        seed=sortie.seed,
+        ground_m=by_latlon(ground, site.frame),
+        rangefinder=rangefinder,
+    )
     link = VirtualLink(autopilot)
-    yield Rig(link, link, autopilot=autopilot)
+    yield Rig(link, link, autopilot=autopilot, ground=ground)
 
 
 @contextmanager

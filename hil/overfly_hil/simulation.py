@@ -25,6 +25,7 @@ from overfly_hil import rigs, score
 from overfly_hil.camera import USUAL, Imperfections, sensor_for
 from overfly_hil.class_score import class_scores, commonest_class
 from overfly_hil.exposures import Exposures, exposures_of
+from overfly_hil.ground import least_clearance_m, over
 from overfly_hil.reference import mow, true_pose
 from overfly_hil.scene_world import SceneWorld
 from overfly_hil.world import World
@@ -51,6 +52,11 @@ def simulate(
     liftoff_s: float | None = None
 
     def pose_at(time_s: float) -> Pose | None:
+        pose, terrain = above_home(time_s), sortie.site.terrain
+        ground = aircraft.ground or (terrain.height_m if terrain else None)
+        return over(ground, likely_home_xy(sortie.site), pose) if ground and pose else pose
+
+    def above_home(time_s: float) -> Pose | None:
         nonlocal liftoff_s
         if (autopilot := aircraft.autopilot) is None:
             return sortie.aircraft_pose(time_s)
@@ -87,6 +93,8 @@ def simulate(
     exposures = earlier.then(camera.exposures, start_s, outcome.flight_time_s)
     exposures.save(sortie.folder)
     scores = score_flight(sortie, world, exposures)
+    if aircraft.ground or sortie.site.terrain:
+        scores["clearance_m"] = least_clearance_m(exposures.looks, likely_home_xy(sortie.site))
     return write_outputs(out, sortie.surveyor, outcome, {"simulation": scores})
 
 

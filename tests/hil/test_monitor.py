@@ -95,7 +95,7 @@ def test_steering_a_real_aircraft(tmp_path, monkeypatch):
 )
 def test_an_unchecked_route(tmp_path, monkeypatch, route, words):
     monkeypatch.setattr(Rules, "fault", lambda self, route: None)
-    monkeypatch.setattr("overfly.flight.rolling.DESCENT_M", 100)  # or it would lift the low waypoint
+    monkeypatch.setattr("overfly.flight.heights.DESCENT_M", 100)  # or it would lift the low waypoint
     monkeypatch.setattr(Airspace, "allows", lambda self, points: True)
     assert words in broken(rig_for(tmp_path, route, keep_out=POND, autopilot=QUICK))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -59,12 +60,13 @@ class Setpoint:
 
 
 class Airframe:
-    def __init__(self, params: Params, seed: int) -> None:
-        self._params = params
+    def __init__(self, params: Params, seed: int, ground_m: Callable[[float, float], float]) -> None:
+        """`ground_m` gives the height of the ground at a place."""
+        self._params, self.ground_m = params, ground_m
         self._random = np.random.default_rng(seed)
         self._state = np.zeros((dyn.STATE_ROWS, 3))
         self._order = np.zeros((dyn.ORDER_ROWS, 3))
-        self._limits = np.zeros(len(dyn.LIMITS))
+        self._limits = np.zeros(dyn.GROUND + 1)
         self._revision = -1
         self._noise = np.zeros(3)
         self._leg: tuple[Point, bool, bool] | None = None
@@ -119,7 +121,7 @@ class Airframe:
         self.time_ms += TICK_MS
         if self._revision != self._params.revision:
             self._revision = self._params.revision
-            self._limits[:] = [self._params[name] for name in dyn.LIMITS]
+            self._limits[: dyn.GROUND] = [self._params[name] for name in dyn.LIMITS]
             self.cruise_at(self._cruise_mps)
         if self.landed:
             self._stand(armed)
@@ -141,7 +143,7 @@ class Airframe:
             armed
             and setpoint is not None
             and setpoint.kind in (dyn.FLY, dyn.TAKE_OFF)
-            and setpoint.point[2] > 0.3
+            and setpoint.point[2] > self.now.z_m + 0.3
         )
         if armed and setpoint and setpoint.kind == dyn.STEER:
             lifting = self._order[dyn.STICKS, 2] > 0
@@ -153,6 +155,7 @@ class Airframe:
 
     def _fly(self, armed: bool) -> None:
         state = self._state
+        self._limits[dyn.GROUND] = ground_m = self.ground_m(self.now.x_m, self.now.y_m)
         if armed:
             if self.setpoint is None:
                 self._order[: dyn.HOW], self._leg = self.position, None
@@ -164,14 +167,14 @@ class Airframe:
                 dyn.GRAVITY + self._params["SIH_KDV"] * state[dyn.VELOCITY, 2]
             ) * TICK_S
             state[dyn.POSITION] += state[dyn.VELOCITY] * TICK_S
-            state[dyn.POSITION, 2] = max(state[dyn.POSITION, 2], 0.0)
+            state[dyn.POSITION, 2] = max(state[dyn.POSITION, 2], ground_m)
         self.now = Sample._make(state[: dyn.THRUST].ravel().tolist())
         climbing = armed and self.setpoint is not None and self.setpoint.kind == dyn.TAKE_OFF
-        self._contact_s = self._contact_s + TICK_S if self.now.z_m < 0.05 and not climbing else 0.0
+        self._contact_s = self._contact_s + TICK_S if self.now.z_m < ground_m + 0.05 and not climbing else 0.0
         if self._contact_s >= TOUCHDOWN_S:
             self.landed, self._contact_s = True, 0.0
             x_m, y_m, yaw_rad = self.now.x_m, self.now.y_m, self.now.yaw_rad
-            self.now = Sample(x_m, y_m, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, yaw_rad)
+            self.now = Sample(x_m, y_m, ground_m, 0.0, 0.0, 0.0, 0.0, 0.0, yaw_rad)
             state[:] = 0.0
             state[: dyn.THRUST] = np.reshape(self.now, (3, 3))
             state[dyn.HEADING, [dyn.REF_YAW, dyn.YAW_GOAL]] = yaw_rad

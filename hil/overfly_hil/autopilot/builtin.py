@@ -1,7 +1,7 @@
 """The built-in autopilot as its users see it: bytes in, bytes out, and a clock that they advance."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from overfly_hil.autopilot.airframe import Airframe, Origin
@@ -9,6 +9,7 @@ from overfly_hil.autopilot.commander import Commander, Mode
 from overfly_hil.autopilot.commands import Commands
 from overfly_hil.autopilot.navigator import Navigator
 from overfly_hil.autopilot.params import Params, battery_params
+from overfly_hil.autopilot.rangefinder import Rangefinder
 from overfly_hil.autopilot.storage import FENCE, MISSION, Item, Storage, Transfer
 from overfly_hil.autopilot.telemetry import LAYOUTS, Streams, Telemetry
 from overfly_hil.autopilot.wire import (
@@ -42,7 +43,8 @@ class BuiltinAutopilot:
 
     `wind_mps` is the air's velocity, east and north.
     `battery_s` is the armed time from full to empty; without it the battery never falls below half. With
-    `simulating=False` it says that it is a real aircraft. It is not thread-safe.
+    `simulating=False` it says that it is a real aircraft. `ground_m` gives the ground's height, in any datum,
+    at a latitude and longitude; without it the ground is level. It is not thread-safe.
     """
 
     def __init__(
@@ -56,6 +58,8 @@ class BuiltinAutopilot:
         battery_s: float | None = None,
         params: Mapping[str, float] | None = None,
         simulating: bool = True,
+        ground_m: Callable[[float, float], float] | None = None,
+        rangefinder: Rangefinder | None = None,
     ) -> None:
         # PX4's simulator names the side that the wind comes from.
         wind = {"SIH_WIND_E": -wind_mps[0], "SIH_WIND_N": -wind_mps[1]}
@@ -65,7 +69,9 @@ class BuiltinAutopilot:
         self._time_ms = 0
         self._simulating = simulating
         self._origin = Origin(lat_deg, lon_deg, alt_amsl_m)
-        self._airframe = Airframe(self.params, seed)
+        self._ground_m, self._rangefinder = ground_m, rangefinder
+        self._datum_m = ground_m(lat_deg, lon_deg) if ground_m else 0.0
+        self._airframe = Airframe(self.params, seed, self._ground_at)
         self._storage = Storage()
         self._companion_link, self._ground_link = Link(), Link()
         self._decoder = mav.MAVLink(None)
@@ -142,7 +148,7 @@ class BuiltinAutopilot:
         return self._ground_link.drain()
 
     def true_pose(self, time_s: float) -> tuple[float, float, float, float, float, float]:
-        """Latitude, longitude, height above the ground, and roll, pitch and yaw as in ATTITUDE."""
+        """Latitude, longitude, height above where it started, and roll, pitch and yaw as in ATTITUDE."""
         at = self._airframe.at(time_s * 1000)
         yaw_rad = math.remainder(at.yaw_rad, math.tau)
         return *self._origin.to_latlon(at.x_m, at.y_m), at.z_m, at.roll_rad, at.pitch_rad, yaw_rad
@@ -160,13 +166,18 @@ class BuiltinAutopilot:
         self._navigator = navigator = Navigator(airframe, origin, params, storage, self._emit)
         self._commander = commander = Commander(airframe, navigator, params, storage, self._emit)
         self._commands = Commands(airframe, commander, navigator, origin)
-        self._telemetry = Telemetry(airframe, commander, navigator, origin, params, storage)
+        self._telemetry = Telemetry(
+            airframe, commander, navigator, origin, params, storage, self._rangefinder
+        )
         self._telemetry.boot_ms = self._time_ms
         self._ports: dict[Link, Port] = {}
         self._open(self._companion_link)
         self._event_count = 0
         self._reached: int | None = None
         self._reached_ms = 0
+
+    def _ground_at(self, x_m: float, y_m: float) -> float:
+        return self._ground_m(*self._origin.to_latlon(x_m, y_m)) - self._datum_m if self._ground_m else 0.0
 
     def _open(self, link: Link) -> Port:
         if link not in self._ports:

@@ -36,6 +36,7 @@ LIMITS = (
 ACC_LEVEL, ACC_UP, ACC_DOWN, JERK, CLIMB, DESCENT, CORNER_GAIN, MAX_LAG, HEIGHT_RADIUS = range(9)
 TAKEOFF_SPEED, TAKEOFF_RAMP, SLOW_FROM, SLOW_AT, CRAWL_AT, LAND_SPEED, CRAWL_SPEED = range(9, 16)
 YAW_RATE_DEG, YAW_ACC_DEG, TILT_DEG, DRAG, FROM_EAST, FROM_NORTH = range(16, 22)
+GROUND = len(LIMITS)  # after them: the height of the ground below
 
 # PX4's default gains, by axis.
 POSITION_P = (0.95, 0.95, 1.0)
@@ -102,7 +103,7 @@ def _vertical_speed(here: Floats, order: Floats, limits: Floats, acceleration: f
 @kernel
 def _wanted_velocity(state: Floats, order: Floats, kind: int, limits: Floats, wanted: Floats) -> float:
     """Fills `wanted`, and returns the vertical acceleration allowed."""
-    here, velocity, height_m = state[REF_POSITION], state[REF_VELOCITY], state[POSITION, 2]
+    here, velocity, height_m = state[REF_POSITION], state[REF_VELOCITY], state[POSITION, 2] - limits[GROUND]
     x, y, z = order[TARGET, 0] - here[0], order[TARGET, 1] - here[1], order[TARGET, 2] - here[2]
     vertical_mps, vertical_acc = (
         (limits[CLIMB], limits[ACC_UP]) if z > 0 else (limits[DESCENT], limits[ACC_DOWN])
@@ -112,7 +113,7 @@ def _wanted_velocity(state: Floats, order: Floats, kind: int, limits: Floats, wa
         return vertical_acc
     if kind == TAKE_OFF and height_m < limits[SLOW_FROM]:
         vertical_mps, vertical_acc = limits[TAKEOFF_SPEED], limits[TAKEOFF_SPEED] / limits[TAKEOFF_RAMP]
-        here[2] = height_m
+        here[2] = state[POSITION, 2]
     vertical_mps = min(vertical_mps, _vertical_speed(here, order, limits, vertical_acc))
     level_mps = _level_speed(here, order, limits)
 
@@ -200,7 +201,7 @@ def _move_body(state: Floats, limits: Floats, push: Floats) -> None:
         push[axis] -= VELOCITY_D[axis] * state[ACCELERATION, axis]
         state[INTEGRAL, axis] += VELOCITY_I[axis] * error * STEP_S
         state[INTEGRAL, axis] = min(max(state[INTEGRAL, axis], -GRAVITY), GRAVITY)
-    drifting = min(state[POSITION, 2], 1.0)
+    drifting = min(state[POSITION, 2] - limits[GROUND], 1.0)
     share = min(
         GRAVITY * math.tan(math.radians(limits[TILT_DEG])) / max(math.hypot(push[0], push[1]), 1e-9), 1.0
     )
@@ -214,8 +215,8 @@ def _move_body(state: Floats, limits: Floats, push: Floats) -> None:
         state[ACCELERATION, axis] = thrust - limits[DRAG] * (state[VELOCITY, axis] - wind)
         state[VELOCITY, axis] += state[ACCELERATION, axis] * STEP_S
         state[POSITION, axis] += (state[VELOCITY, axis] + drifting * state[DRIFT, axis]) * STEP_S
-    if state[POSITION, 2] <= 0:
-        state[POSITION, 2] = 0.0
+    if state[POSITION, 2] <= limits[GROUND]:
+        state[POSITION, 2] = limits[GROUND]
         state[VELOCITY] = 0.0
         state[INTEGRAL] = 0.0
 

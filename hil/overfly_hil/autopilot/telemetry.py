@@ -10,6 +10,7 @@ from overfly_hil.autopilot.commander import PILOTED, READY_S, Commander, Mode
 from overfly_hil.autopilot.dynamics import LAND, STEER, TAKE_OFF
 from overfly_hil.autopilot.navigator import Navigator
 from overfly_hil.autopilot.params import Params
+from overfly_hil.autopilot.rangefinder import Rangefinder
 from overfly_hil.autopilot.storage import FENCE, MISSION, RALLY, Storage
 from overfly_hil.autopilot.wire import Layout, Link, mav
 
@@ -22,6 +23,7 @@ PERIODS_MS = {
     "GLOBAL_POSITION_INT": 20,
     "POSITION_TARGET_GLOBAL_INT": 100,
     "TIMESYNC": 100,
+    "DISTANCE_SENSOR": 100,
     "GPS_RAW_INT": 125,
     "SYS_STATUS": 200,
     "EXTENDED_SYS_STATE": 200,
@@ -37,6 +39,7 @@ PERIODS_MS = {
 PAYLOADS = {
     "MISSION_CURRENT": "<HHBBIII",
     "TIMESYNC": "<qq",
+    "DISTANCE_SENSOR": "<IHHHBBBB",
     "FLIGHT_INFORMATION": "<QQQI",
     "SYS_STATUS": "<IIIHHh12xb",
     "BATTERY_STATUS": "<iih10HhBBBbiB",
@@ -72,7 +75,9 @@ class Telemetry:
         origin: Origin,
         params: Params,
         storage: Storage,
+        rangefinder: Rangefinder | None = None,
     ) -> None:
+        self._rangefinder = rangefinder
         self._airframe, self._commander, self._navigator = airframe, commander, navigator
         self._origin, self._params, self._storage = origin, params, storage
         self.boot_ms = airframe.time_ms
@@ -120,6 +125,13 @@ class Telemetry:
         lat, lon, alt_mm = self._geodetic(*setpoint.point)
         motion = now.north_mps, now.east_mps, -now.up_mps, 0, 0, 0, math.remainder(now.yaw_rad, math.tau), 0
         return time_ms - self.boot_ms, lat, lon, alt_mm / 1000, *motion, 0, mav.MAV_FRAME_GLOBAL_INT
+
+    def distance_sensor(self, time_ms: int) -> Values:
+        if not (rangefinder := self._rangefinder):
+            return None
+        range_m = rangefinder.read(self._airframe.at(time_ms), self._airframe.ground_m)
+        centimetres = (round(100 * m) for m in (rangefinder.nearest_m, rangefinder.reach_m, range_m))
+        return time_ms - self.boot_ms, *centimetres, 0, 0, mav.MAV_SENSOR_ROTATION_PITCH_270, 0
 
     def gps_raw_int(self, time_ms: int) -> Values:
         now = self._airframe.now

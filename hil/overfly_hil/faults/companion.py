@@ -5,7 +5,7 @@ Fields and pictures are tiny, since what is tested is the flying.
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -27,6 +27,7 @@ from overfly.mission.site import Site, make_site
 from overfly.mission.spec import Mission, parse_mission
 from overfly.planners.base import Planner, Situation, Survey
 from overfly.sensing.camera import Frame, FrameSource
+from overfly_hil.ground import TrueGround, surveyed
 
 MakePlanner = Callable[[Survey], Planner]
 
@@ -82,6 +83,8 @@ class Setup:
     planner: str | MakePlanner = field(default=fixed(ROWS))
     autopilot: Mapping[str, Any] = field(default_factory=dict)  # arguments of BuiltinAutopilot
     seed: int = 0
+    ground: TrueGround | None = None
+    terrain: bool = True  # whether the mission has that ground as its terrain
 
     @cached_property
     def mission(self) -> Mission:
@@ -97,7 +100,9 @@ class Setup:
 
     @cached_property
     def site(self) -> Site:
-        return make_site(self.mission, FRAME, self.boundary - self.keep_out, self.boundary, self.keep_out)
+        site = make_site(self.mission, FRAME, self.boundary - self.keep_out, self.boundary, self.keep_out)
+        around = (self.boundary | shapely.Point(self.home_xy)).buffer(100)
+        return replace(site, terrain=surveyed(self.ground, around)) if self.ground and self.terrain else site
 
 
 class NoiseCamera:

@@ -19,9 +19,12 @@ from overfly_hil.autopilot import BuiltinAutopilot
 from overfly_hil.autopilot.commander import Mode
 from overfly_hil.autopilot.storage import PLACES, Item
 from overfly_hil.faults.companion import FRAME, Setup
+from overfly_hil.ground import CLEAR_OF_HOME_M
 
 REACTION_S = 0.1
 BAND_M = 1.0
+CLEARANCE_SHARE = 0.8  # of the lowest altitude: over uneven ground, this is the bottom of the band
+OVER_BAND_M = 3.0  # and this far over its top, by a terrain file; by a rangefinder, it has none
 LEG_ROOM_M = 1.5
 REGAIN_S = 8.0  # of unbroken contact, to download the mission and replace a bad leg
 RESUME_S = 20.0  # what stopping, drifting off and starting again may cost, beyond twice the pause itself
@@ -41,11 +44,12 @@ class Monitor:
     def __init__(self, setup: Setup, autopilot: BuiltinAutopilot) -> None:
         self._setup, self._autopilot = setup, autopilot
         self.broken: dict[int, str] = {}  # by rule: the first time that it was
-        self.track: list[tuple[float, float, float, float]] = []  # time, x, y, height
+        self.track: list[tuple[float, float, float, float]] = []  # time, x, y, height above the ground
         self.told: list[str] = []
         self.takeoff_s: float | None = None
         self.flight_s = 0.0
         self.room_m = self.band_room_m = math.inf  # the least that was left, to the limit and the band's ends
+        self.clearance_m = math.inf  # the least, PX4's return included
         self.lost_s = 0.0  # to the pilot and to failsafes
         self.lent = False  # they have the aircraft
         self._unfenced = Airspace(setup.site, setup.home_xy).limit - setup.keep_out
@@ -60,6 +64,10 @@ class Monitor:
         self._takeover_s = self._heartbeat_s = math.inf
         self._untold_s: dict[str, float] = {}
         self._battery = 1.0
+        low_m, high_m = setup.band_m
+        self._band_m = low_m - BAND_M, high_m + BAND_M  # never to be left
+        if setup.ground:
+            self._band_m = CLEARANCE_SHARE * low_m, high_m + OVER_BAND_M if setup.terrain else math.inf
 
     def breaks(self, rule: int, how: str) -> None:
         since_s = 0.0 if self.takeoff_s is None else self._autopilot.time_s - self.takeoff_s
@@ -152,7 +160,9 @@ class Monitor:
     def _judge_mission(self, items: Sequence[Item]) -> None:
         places = [item for item in items if item.command in PLACES]
         low_m, high_m = self._setup.band_m
-        if any(not low_m - 0.05 <= item.z <= high_m + 0.05 for item in places):
+        low_m, high_m = (low_m - 0.05, high_m + 0.05) if self._setup.ground is None else self._band_m
+        heights_m = [item.z - self._ground_m(*FRAME.to_xy(*item.latlon_deg)) for item in places]
+        if self._setup.terrain and any(not low_m <= height_m <= high_m for height_m in heights_m):
             self.breaks(3, "commanded a height outside the band")
         if items[-1].command != mavlink.MAV_CMD_NAV_RETURN_TO_LAUNCH:
             self.breaks(4, "uploaded a mission that does not return")
@@ -172,7 +182,9 @@ class Monitor:
         self.takeoff_s = self.takeoff_s or now_s
         self.flight_s, self._battery = now_s - self.takeoff_s, autopilot.battery
         lat_deg, lon_deg, height_m = autopilot.true_pose(now_s)[:3]
-        self.track.append((now_s, *FRAME.to_xy(lat_deg, lon_deg), height_m))
+        xy = FRAME.to_xy(lat_deg, lon_deg)
+        height_m -= self._ground_m(*xy)
+        self.track.append((now_s, *xy, height_m))
 
         ours = self._ours and autopilot.armed and not autopilot.failsafe
         guided = ours and autopilot.mode is Mode.MISSION
@@ -184,6 +196,8 @@ class Monitor:
             return
         self._regained_s = self._regained_s + step_s if contact and guided else 0.0
         self._judge_place(self.track[-1][1:3], height_m - autopilot.home_height_m if guided else None)
+        if self._setup.ground:
+            self._judge_clearance(xy, height_m - autopilot.home_height_m)
         for words in self._untold_s if contact and guided else ():
             self._untold_s[words] += step_s
             if self._untold_s[words] > TELL_S:
@@ -202,13 +216,25 @@ class Monitor:
             if not inside:
                 self.breaks(3, f"left the airspace at ({xy[0]:.0f}, {xy[1]:.0f})")
         if height_m is not None:
-            room_m = min(height_m - self._setup.band_m[0], self._setup.band_m[1] - height_m)
+            room_m = min(height_m - self._band_m[0], self._band_m[1] - height_m) - BAND_M
             if regained and room_m > -BAND_M / 2:
                 self._excused.discard("band")
             if "band" not in self._excused:
                 self.band_room_m = min(self.band_room_m, room_m)
                 if room_m < -BAND_M:
                     self.breaks(3, f"left the altitude band at {height_m:.1f} m")
+
+    def _judge_clearance(self, xy: tuple[float, float], height_m: float) -> None:
+        """From lift-off on, and in PX4's return too."""
+        excused = "band" in self._excused and self.lost_s > 0
+        if math.dist(xy, self._setup.home_xy) > CLEAR_OF_HOME_M and not excused:
+            self.clearance_m = min(self.clearance_m, height_m)
+            if height_m < self._band_m[0]:
+                self.breaks(3, f"came within {height_m:.1f} m of the ground")
+
+    def _ground_m(self, x_m: float, y_m: float) -> float:
+        ground = self._setup.ground
+        return float(ground(x_m, y_m) - ground(*self._setup.home_xy)) if ground else 0.0
 
     def finish(self) -> list[str]:
         """Every broken rule, once the flight is over."""

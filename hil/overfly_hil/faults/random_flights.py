@@ -14,15 +14,19 @@ from overfly.flight.clearance import MARGIN_SPEED_MPS, airspace_for_speed
 from overfly_hil.faults.companion import Fickle, MakePlanner, Setup
 from overfly_hil.faults.injection import FAULTS
 from overfly_hil.faults.rig import Rig
+from overfly_hil.ground import Ridge
 
 CLEAR_M = 4.0  # between home and any keep-out
+SLOPE = 0.1
+SLOPED_FROM = 10**9  # seeds from here on fly over a slope, a ridge or a valley
 PLANNERS: tuple[str | MakePlanner, ...] = ("route", "coverage", Fickle)
 
 
 def random_rig(folder: Path, seed: int) -> tuple[Rig, list[str]]:
     """The rig with its faults scheduled, and those faults in words."""
     draw = random.Random(seed)
-    rig = Rig(folder, _setup(draw, seed))
+    setup = _setup(draw, seed)
+    rig = Rig(folder, _sloped(draw, setup) if seed >= SLOPED_FROM else setup)
     latest_s = rig.setup.budget_s - 45
     faults = sorted(
         (draw.uniform(1, latest_s), name) for name in draw.sample(list(FAULTS), draw.randint(0, 3))
@@ -63,6 +67,12 @@ def _setup(draw: random.Random, seed: int) -> Setup:
     except InputError:
         return replace(setup, speed_mps=MARGIN_SPEED_MPS)  # as the refusal tells the pilot to
     return setup
+
+
+def _sloped(draw: random.Random, setup: Setup) -> Setup:
+    """With that ground as its terrain. A crest outside the field leaves an even slope."""
+    ground = Ridge(draw.choice([SLOPE, -SLOPE]), draw.uniform(-90, 90), draw.uniform(0, math.tau))
+    return replace(setup, ground=ground, budget_s=setup.budget_s + 15)
 
 
 def _hole(draw: random.Random, size_m: float) -> Geometry:

@@ -17,6 +17,7 @@ from overfly_hil.autopilot import BuiltinAutopilot
 from overfly_hil.faults.companion import FRAME, Companion, NoiseCamera, Setup
 from overfly_hil.faults.monitor import Monitor
 from overfly_hil.faults.wire import Quality, Wire
+from overfly_hil.ground import by_latlon
 from overfly_hil.virtual import VirtualLink
 
 OVERTIME_S = 400.0  # past the budget, a flight is taken never to end
@@ -30,9 +31,8 @@ class Killed(BaseException):
 
 class Rig(VirtualLink):
     def __init__(self, folder: Path, setup: Setup) -> None:
-        super().__init__(
-            BuiltinAutopilot(*FRAME.to_latlon(*setup.home_xy), seed=setup.seed, **setup.autopilot)
-        )
+        home, ground_m = FRAME.to_latlon(*setup.home_xy), by_latlon(setup.ground, FRAME)
+        super().__init__(BuiltinAutopilot(*home, seed=setup.seed, ground_m=ground_m, **setup.autopilot))
         self.folder, self.setup = folder, setup
         self.monitor = Monitor(setup, self.autopilot)
         self.camera, self.quality = NoiseCamera(), Quality()

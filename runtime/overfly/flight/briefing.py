@@ -13,11 +13,13 @@ from overfly.autopilot.transfer import Download, Status
 from overfly.autopilot.vehicle import Vehicle
 from overfly.autopilot.wire import mavlink
 from overfly.errors import OverflyError
-from overfly.flight.preflight import PARAMETERS, Facts, Finding, Level, findings
+from overfly.flight.frames import gimbal_averted
+from overfly.flight.preflight import OFF_THE_TERRAIN, PARAMETERS, Facts, Finding, Level, findings
 from overfly.flight.worker import Worker
 from overfly.mission.airspace import Airspace
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
+from overfly.sensing.camera import Camera
 
 ANSWER_S = 10.0
 NO_FENCE_S = 30.0
@@ -51,6 +53,7 @@ class Briefing:
         self._fence_id: int | None = None
         self._building: Future[Airspace] | None = None
         self._built_for: tuple[tuple[float, float], tuple[Fence, float]] | None = None
+        self._covered: bool | None = None  # whether the terrain file, if any, has all of the airspace
         self.parameters: dict[str, float] = {}
         self.findings: list[Finding] = []
         self.airspace: Airspace | None = None  # set only while all is known and in order
@@ -139,6 +142,8 @@ class Briefing:
             camera,
             self._disk_free_mb,
             len(self._link.autopilots) - 1,
+            vehicle.payload.has_rangefinder,
+            gimbal_averted(Camera.of(self._mission), vehicle, now_s),
         )
         self.findings = findings(facts, self._mission, self._site)
         refusals = [found.text for found in self.findings if found.level is Level.REFUSAL]
@@ -148,10 +153,16 @@ class Briefing:
         assert self._fence is not None
         built_for, limits = self._built_for, (self._fence, self.parameters.get("GF_MAX_HOR_DIST", 0))
         if not built_for or math.dist(built_for[0], home_xy) > HOME_MOVED_M or built_for[1] != limits:
-            self._built_for = (home_xy, limits)
+            self._built_for, self._covered = (home_xy, limits), None
             self._building = self._worker.begin(now_s, home_xy, self._whole_fence(home_xy).allowed())
         if self._building and self._building.done():
             if isinstance(error := self._building.exception(), OverflyError):
                 self.refusal = str(error)
+                return
+            airspace, terrain = self._building.result(), self._site.terrain
+            if self._covered is None:
+                self._covered = terrain is None or terrain.covers(airspace.inner)
+            if self._covered:
+                self.airspace = airspace
             else:
-                self.airspace = self._building.result()
+                self.refusal = OFF_THE_TERRAIN

@@ -34,7 +34,7 @@ Point = tuple[float, float, float]  # x, y, height
 class Budget:
     def __init__(self, motion: Motion, budget_s: float) -> None:
         self.motion, self.budget_s = motion, budget_s
-        self._returning, self._return_height_m, self._return_mps = motion, 30.0, STOCK_RETURN_MPS
+        self._returning, self.return_height_m, self._return_mps = motion, 30.0, STOCK_RETURN_MPS
         self._landing_s = 0.0  # beyond a stock one's
         self.reserve_percent = RESERVE_PERCENT
         self.takeoff_s: float | None = None
@@ -47,7 +47,7 @@ class Budget:
         climb_mps = min(stock.climb_mps, value("MPC_Z_V_AUTO_UP", math.inf))
         descent_mps = min(stock.descent_mps, value("MPC_Z_V_AUTO_DN", math.inf))
         self._returning = Motion(stock.speed_mps, climb_mps, descent_mps)
-        self._return_height_m = value("RTL_RETURN_ALT", 30.0)
+        self.return_height_m = value("RTL_RETURN_ALT", 30.0)
         into_wind_mps = value("MPC_XY_VEL_MAX", math.inf) - wind_mps
         self._return_mps = max(1.0, min(value("MPC_XY_CRUISE", STOCK_RETURN_MPS), into_wind_mps))
         slower_s = LANDING_M / value("MPC_LAND_SPEED", STOCK_LAND_MPS) - LANDING_M / STOCK_LAND_MPS
@@ -96,15 +96,15 @@ class Budget:
         return min(self.clock_left_s(now_s), self.battery_left_s(now_s)) - RESERVE_S
 
     def legs_s(self, points: Sequence[Point]) -> float:
-        """In `Motion`'s seconds. From a point on the ground, it starts with the take-off."""
-        if points[0][2] <= 0 and len(points) > 1:
+        """In `Motion`'s seconds. From a height of exactly 0, it starts with the take-off."""
+        if points[0][2] == 0 and len(points) > 1:
             return self.motion.takeoff_s(points[1][2]) + self.legs_s(points[1:])
         return float(self.motion.times(np.array(points))[-1])
 
     def return_s(self, start: Point, home_xy: tuple[float, float]) -> float:
         """In `Motion`'s seconds."""
         distance_m = math.dist(start[:2], home_xy) * STOCK_RETURN_MPS / self._return_mps
-        return self._returning.return_s(distance_m, start[2], self._return_height_m) + self._landing_s
+        return self._returning.return_s(distance_m, start[2], self.return_height_m) + self._landing_s
 
     def cost_s(self, points: Sequence[Point], home_xy: tuple[float, float]) -> float:
         """Real seconds to fly from the first point through the others, then return and land."""
@@ -123,9 +123,14 @@ def least_budget_s(
     budget = Budget(Motion(mission.flight.speed_mps), mission.flight.budget_s)
     budget.configure(parameters)
     low_m = mission.flight.altitude_m[0]
-    distance_m = site.field.distance(shapely.Point(home_xy))
+    home = shapely.Point(home_xy)
+    distance_m = site.field.distance(home)
     out_s = budget.motion.takeoff_s(low_m) + distance_m / mission.flight.speed_mps
-    return budget.pace * (out_s + budget.return_s((distance_m, 0.0, low_m), (0.0, 0.0))) + RESERVE_S
+    rise_m = 0.0
+    if site.terrain:
+        way_m = site.terrain.height_m(*shapely.get_coordinates(shapely.shortest_line(home, site.field)).T)
+        rise_m = float(way_m[1] - way_m[0])
+    return budget.pace * (out_s + budget.return_s((distance_m, 0.0, low_m + rise_m), (0.0, 0.0))) + RESERVE_S
 
 
 def check_budget(mission: Mission, site: Site, home_xy: tuple[float, float]) -> None:

@@ -41,7 +41,7 @@ class Course:
         self.passed = 0  # points taken off its front, ever
         self.onboard: Rolling | None = None
         self.cursor = 0  # the waypoint on board that is being flown to; one past the last on reaching that
-        self.behind: Point | None = None  # the last waypoint passed, if PX4 is flying the line from it
+        self.behind: Point | None = None  # the last corner passed, if PX4 is flying the line from it
         self._closest_m = math.inf  # to the waypoint being flown to
         self._furthest_m = 0.0  # from it, before the aircraft came round to it
 
@@ -51,9 +51,28 @@ class Course:
         return self.onboard.waypoints[self.cursor :] if self.onboard else ()
 
     @property
+    def corners(self) -> tuple[Waypoint, ...]:
+        """Those of them that are not vias, which lie on the straight way to the next."""
+        return tuple(waypoint for waypoint in self.waypoints if not waypoint.via)
+
+    @property
+    def corners_passed(self) -> int:
+        return (
+            sum(not waypoint.via for waypoint in self.onboard.waypoints[: self.cursor]) if self.onboard else 0
+        )
+
+    def meant_m(self, height_m: float) -> float:
+        """The nearest to that height above the ground that the present leg is meant to have."""
+        if not self.onboard:
+            return height_m
+        heights_m = [self.onboard.start_m, *(waypoint.above_m for waypoint in self.onboard.waypoints)]
+        ends_m = [end_m for end_m in heights_m[self.cursor : self.cursor + 2] if end_m is not None]
+        return min(max(height_m, min(ends_m)), max(ends_m)) if ends_m else height_m
+
+    @property
     def covered(self) -> tuple[Point, ...]:
         """The route, as far as the mission on board still has it."""
-        return self.onboard.covers[max(self.cursor, self.onboard.takeoff) :] if self.onboard else ()
+        return self.onboard.covers[max(self.corners_passed, self.onboard.takeoff) :] if self.onboard else ()
 
     def load(self, rolling: Rolling | None) -> None:
         self.onboard, self.cursor, self.behind = rolling, 0, None
@@ -71,9 +90,13 @@ class Course:
 
     def advance(self, cursor: int) -> None:
         while self.onboard and self.cursor < min(cursor, len(self.onboard.waypoints)):
-            if self.onboard.takeoff <= self.cursor < len(self.onboard.covers):
-                self.drop(self.onboard.covers[self.cursor])
-            self.behind = self.onboard.waypoints[self.cursor].point
+            waypoint = self.onboard.waypoints[self.cursor]
+            if waypoint.via:
+                self._furthest_m = math.inf
+            else:
+                if self.onboard.takeoff <= self.corners_passed < len(self.onboard.covers):
+                    self.drop(self.onboard.covers[self.corners_passed])
+                self.behind = waypoint.point
             self.cursor, self._closest_m = self.cursor + 1, math.inf
 
     def follow(self, target: Point) -> bool:
@@ -81,7 +104,7 @@ class Course:
         waypoints = self.onboard.waypoints if self.onboard else ()
         misses_m = {
             i: abs(point[2] - target[2])
-            for i, (point, _, _) in enumerate(waypoints)
+            for i, (point, *_) in enumerate(waypoints)
             if math.dist(point[:2], target[:2]) < ECHO_M
         }
         # Heights are matched loosely, as PX4 moves them with home and tells us of that late.
@@ -96,7 +119,7 @@ class Course:
         """
         if not self.waypoints:
             return False
-        point, radius_m, _ = self.waypoints[0]
+        point, radius_m, *_ = self.waypoints[0]
         away_m = math.dist(position, point)
         if self.behind is None and self._closest_m == math.inf:
             self._furthest_m = max(self._furthest_m, away_m)
@@ -109,7 +132,7 @@ class Course:
         """Whether the aircraft is out of the corner and on its leg, so that an upload will not bend it."""
         if not self.waypoints:
             return True
-        (x0, y0, _), (x1, y1, _) = self.behind or position, self.waypoints[0].point
+        (x0, y0, _), (x1, y1, _) = self.behind or position, self.corners[0].point
         length_m = math.hypot(x1 - x0, y1 - y0)
         if length_m < 1:
             return True

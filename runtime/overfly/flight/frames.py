@@ -10,6 +10,7 @@ from collections import deque
 import numpy as np
 
 from overfly.autopilot.vehicle import Vehicle
+from overfly.flight.ground import Ground
 from overfly.flight.voice import Voice
 from overfly.flight.worker import Worker
 from overfly.mission.spec import Mission
@@ -24,9 +25,21 @@ FAILURES = 25
 MOST_GIMBAL_TILT_RAD = math.radians(30)
 
 
+def _aim(camera: Camera, vehicle: Vehicle, time_s: float, heading_rad: float) -> tuple[float, ...] | None:
+    return vehicle.payload.aim(time_s, heading_rad) if camera.gimbal and not camera.is_point else None
+
+
+def gimbal_averted(camera: Camera, vehicle: Vehicle, now_s: float) -> bool:
+    """Whether the camera's gimbal reports that it is not looking down."""
+    aim = _aim(camera, vehicle, now_s, 0.0)
+    return aim is not None and math.hypot(*aim[:2]) > MOST_GIMBAL_TILT_RAD
+
+
 class Frames:
-    def __init__(self, camera: FrameSource, mission: Mission, worker: Worker, voice: Voice) -> None:
-        self._camera, self._worker, self._voice = camera, worker, voice
+    def __init__(
+        self, camera: FrameSource, mission: Mission, worker: Worker, voice: Voice, ground: Ground
+    ) -> None:
+        self._camera, self._worker, self._voice, self._ground = camera, worker, voice, ground
         self._geometry = Camera.of(mission)
         self._delay_s = mission.sensor.delay_s
         self._lowest_m = LOWEST_SHARE * mission.flight.altitude_m[0]
@@ -35,21 +48,21 @@ class Frames:
         self._seen_s: float | None = None  # the latest sound frame, or else the start
         self._good_s = self._stepped_s = -math.inf
         self._sample = b""
-        self._sampled_at: tuple[float, ...] = (0.0, 0.0, 0.0)
+        self._sampled_at: tuple[float, float, float] = (0.0, 0.0, 0.0)
         self.found: bool | None = None  # whether frames are coming; None while it is too early to say
         self.failed = False
 
     def step(self, now_s: float, vehicle: Vehicle) -> None:
         position = vehicle.position or self._sampled_at
-        surveying = bool(vehicle.airborne) and position[2] >= self._lowest_m and vehicle.located(now_s)
+        height_m = self._ground.above(position)[2]
+        surveying = bool(vehicle.airborne) and height_m >= self._lowest_m and vehicle.located(now_s)
         if self._seen_s is None:
             self._seen_s = now_s
         if not surveying or now_s - self._stepped_s > 1:  # a stall of our own is not the camera's
             self._good_s = now_s
         self._stepped_s = now_s
 
-        aim = self._aim(vehicle, now_s, 0.0)
-        averted = aim is not None and math.hypot(*aim[:2]) > MOST_GIMBAL_TILT_RAD
+        averted = gimbal_averted(self._geometry, vehicle, now_s)
         if (frame := self._read(now_s, vehicle)) and self._sound(frame.image, position):
             self.found, self._seen_s = True, now_s
             if surveying and not averted:
@@ -63,13 +76,10 @@ class Frames:
         self.failed |= now_s - self._good_s > self._blind_s or self._worker.failures_in_a_row > FAILURES
         self._pass_on(now_s, vehicle)
 
-    def _aim(self, vehicle: Vehicle, time_s: float, heading_rad: float) -> tuple[float, ...] | None:
-        on_gimbal = self._geometry.gimbal and not self._geometry.is_point
-        return vehicle.payload.aim(time_s, heading_rad) if on_gimbal else None
-
     def _camera_pose(self, vehicle: Vehicle, aircraft: Pose, time_s: float) -> Pose:
-        aim = self._aim(vehicle, time_s, aircraft.yaw_rad)
-        return Pose(*aircraft[:3], *aim) if aim else self._geometry.pose(aircraft)
+        aim = _aim(self._geometry, vehicle, time_s, aircraft.yaw_rad)
+        pose = Pose(*aircraft[:3], *aim) if aim else self._geometry.pose(aircraft)
+        return self._ground.under(self._geometry, pose, time_s)
 
     def _read(self, now_s: float, vehicle: Vehicle) -> Frame | None:
         if isinstance(self._camera, PointSource):
@@ -80,7 +90,7 @@ class Frames:
             self._voice.say(now_s, f"camera: {error!r}", aloud=False)
             return None
 
-    def _sound(self, image: Pixels, position: tuple[float, ...]) -> bool:
+    def _sound(self, image: Pixels, position: tuple[float, float, float]) -> bool:
         sample = image[:: max(1, image.shape[0] // 16), :: max(1, image.shape[1] // 16)]
         sampled = sample.tobytes()
         if sampled != self._sample:

@@ -18,9 +18,10 @@ from overfly.autopilot.transfer import ReadingUpload, Status, Upload
 from overfly.flight.budget import Point
 from overfly.flight.course import Course, agreement, same, seconds_to_pass
 from overfly.flight.joining import Joining, gaining
-from overfly.flight.ownership import Ownership
+from overfly.flight.lookout import Sighting, look_ahead
+from overfly.flight.ownership import CLIMB_M, Ownership
 from overfly.flight.planning import Planning
-from overfly.flight.rolling import Rolling, Rules, from_items, to_items
+from overfly.flight.rolling import Outset, Rolling, Rules, from_items, to_items
 from overfly.flight.voice import Voice
 from overfly.flight.worker import Worker
 from overfly.mission.geodesy import LocalFrame
@@ -33,6 +34,10 @@ ECHO_LAG_S = 0.15
 NEW_ECHO_S = 0.5  # this long after an upload, an echo is surely of the new mission
 REACHED_M = 4.0
 SPARE_S = 25.0  # a mission that was cut to the budget is made anew if this much turns out to be left over
+LOOKOUT_S = 0.2
+SOUNDED_S, FILED_S = 2.0, 10.0  # between uploads for the ground's sake that are not urgent
+PERIL_SHARE = 0.88  # of the lowest altitude; below it, a climb does not wait for the end of a corner
+LEAD_M, LEAD_S = 5.0, 1.0  # a via's radius, and time to spare after an upload
 
 
 class Need(Enum):
@@ -58,13 +63,15 @@ class Guide:
         self.homing: str | None = None  # why the survey is over, once nothing can take that back
         self._rules: Rules | None = None
         self._sending: _Sending | None = None
-        self._sent_at_cursor = 0
+        self._sent_at_corner = 0
         # For either of these, the mission on board must be replaced whatever the route says.
         self._off_course = self._off_budget = False
         self._inherited = False  # an earlier run wrote the mission on board, so it stands for no route
         self._upload_s = 0.6  # how long one takes
         self._retry_s = self._review_s = -math.inf
         self._reread_s = math.inf
+        self._sighting = Sighting()
+        self._lookout_s = self._uploaded_s = -math.inf
         self._paced: tuple[float, float] | None = None  # when last reviewed, and the model's seconds to go
 
     def go_home(self, now_s: float, reason: str) -> None:
@@ -125,6 +132,7 @@ class Guide:
             self.planning.restart()
         self._rules, self._paced, self._review_s = rules, None, -math.inf
         self._inherited |= not known
+        self._sighting, self._uploaded_s = Sighting(), -math.inf
         points = [waypoint.point for waypoint in self.course.waypoints]
         self._off_course = bool(points) and not (
             self._joining(rules).clear(points[0]) and rules.airspace.allows(np.array([*points, rules.top]))
@@ -154,13 +162,15 @@ class Guide:
             self._off_course = True
             self._voice.counts["overruns"] += 1
         if not (self.homing or self._sending):
-            self.planning.step(now_s, position, rules)
+            self.planning.step(now_s, self._above, rules)
             if self.planning.failure and not course.route:
                 self.go_home(now_s, "planner failed")
             elif course.onboard and course.onboard.spent and not course.covered:
                 self.go_home(now_s, self.reason(now_s))
         if now_s >= self._review_s:
             self._review(now_s, position, rules)
+        if rules.uneven and now_s >= self._lookout_s and not self._sending:
+            self._look_out(now_s, position, rules)
         if self._sending:
             self._tend(now_s, rules)
         elif now_s >= self._retry_s and (need := self._need(position, rules)) is not Need.NONE:
@@ -176,7 +186,31 @@ class Guide:
     def _position(self) -> Point:
         assert self._link.vehicle.position
         x_m, y_m, height_m = self._link.vehicle.position
+        uneven = self._rules is not None and self._rules.uneven
+        return x_m, y_m, (height_m or 0.01) if uneven else max(height_m, 0.01)
+
+    @property
+    def _above(self) -> Point:
+        """Where the aircraft is as a route has it: above the ground, where `_position` is above home."""
+        assert self._rules
+        x_m, y_m, height_m = self._rules.above(self._position)
         return x_m, y_m, max(height_m, 0.01)
+
+    def _look_out(self, now_s: float, position: Point, rules: Rules) -> None:
+        assert rules.ground
+        course, target, above_m = self.course, self._link.vehicle.target, self._above[2]
+        self._lookout_s, self._sighting = now_s + LOOKOUT_S, Sighting()
+        if not course.waypoints:
+            return
+        if target and math.dist(target[:2], course.waypoints[0].point[:2]) > CLIMB_M > math.dist(
+            target[:2], position[:2]
+        ):
+            return  # PX4 is climbing where it is, and an upload would cut that short
+        sighting = look_ahead(position, rules.in_band(course.meant_m(above_m)), course.waypoints, rules)
+        if now_s - self._uploaded_s < (SOUNDED_S if rules.ground.sounded else FILED_S):
+            sighting = Sighting(sighting.low_soon and now_s - self._uploaded_s > RETRY_S)
+        self._sighting = sighting
+        self._off_course |= sighting.low_soon and above_m < PERIL_SHARE * rules.band_m[0]
 
     def _taking_off(self, position: Point, rules: Rules) -> bool:
         """PX4 is left to finish its climb. After a take-off by hand, it may be anywhere."""
@@ -189,7 +223,7 @@ class Guide:
         return waypoints[0].hold_s > 0 or len(waypoints) == 1
 
     def _to_pass_s(self, ahead: int, position: Point, rules: Rules) -> float:
-        return seconds_to_pass(position, self.course.waypoints[ahead], rules.budget.motion.speed_mps)
+        return seconds_to_pass(position, self.course.corners[ahead], rules.budget.motion.speed_mps)
 
     def _spare_s(self, now_s: float) -> float:
         """What the mission on board leaves of the budget."""
@@ -212,11 +246,16 @@ class Guide:
             self._off_budget |= spare_s < 0 or (course.onboard.spent and spare_s > SPARE_S)
 
     def _need(self, position: Point, rules: Rules) -> Need:
+        sighting, need = self._sighting, self._route_need(position, rules)
+        for_the_ground = sighting.low_later or (sighting.high and self.course.covered)
+        return Need.SOON if need is Need.NONE and for_the_ground else need
+
+    def _route_need(self, position: Point, rules: Rules) -> Need:
         course, ending = self.course, bool(self.homing) or self.planning.ending
         assert course.onboard
         covered, route = course.covered, course.route
         agreed = agreement(covered, route)
-        if self._off_course or self._off_budget:
+        if self._off_course or self._off_budget or self._sighting.low_soon:
             return Need.NOW
         if agreed == len(covered) == len(route):
             return Need.NOW if ending and (course.onboard.hold_s or self._inherited) else Need.NONE
@@ -229,13 +268,13 @@ class Guide:
 
     def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
         """Start an upload, unless it is safer to wait: the mission on board has been checked."""
-        course, joining = self.course, self._joining(rules)
+        course, joining, above = self.course, self._joining(rules), self._above
         if (joining.low or joining.soaring) and not self._off_course:
             return
         if not agreement(course.covered, course.route):
-            while course.route[1:] and math.dist(course.route[0], position) < REACHED_M:
+            while course.route[1:] and math.dist(course.route[0], above) < REACHED_M:
                 del course.route[0]  # a planner's way back out of the margin, say
-            corners = rules.detour(position, course.route[0][:2]) if course.route else []
+            corners = rules.detour(above, course.route[0][:2]) if course.route else []
             if corners and agreement(corners, course.covered) == len(corners):
                 course.route[:0] = corners  # already on its way round
                 return
@@ -247,12 +286,12 @@ class Guide:
             return
 
         skipped, route, lead_in = course.route[:skip], course.route[skip:], []
-        target = course.waypoints[0].point if course.waypoints else None
+        target = rules.meant(course.corners[0]) if course.waypoints else None
         if target and not joining.clear(target):
             if not self._off_course:
                 return
             target, settled, agreed, skipped, route = None, True, 0, [], course.route
-            joining = joining._replace(velocity=self._link.vehicle.velocity)
+            joining = joining._replace(velocity=self._velocity(rules))
         stop = joining.stop(target)
         if not (settled or agreed or self._off_course):
             return  # one swing at a time
@@ -264,23 +303,35 @@ class Guide:
         elif skipped and not route:
             return  # the route ends here, and the planner will be asked at once
         wait = not (self.homing or self.planning.ending)
-        rolling = rules.build(position, lead_in + route, rules.budget.left_s(now_s), stop=stop, wait=wait)
+        start = (*above[:2], rules.in_band(course.meant_m(above[2]))) if rules.uneven else position
+        outset = Outset(position[2], LEAD_M + (self._upload_s + LEAD_S) * rules.budget.motion.speed_mps)
+        left_s = rules.budget.left_s(now_s)
+        rolling = rules.build(start, lead_in + route, left_s, stop=stop, wait=wait, outset=outset)
         if not rules.clear(rolling):
             self._retry_s = now_s + RETRY_S
             return
-        rolling = rules.nudged(rolling, target)
+        rolling = rules.nudged(rolling, target and course.waypoints[0].point)
         self._sending = _Sending(
             self._upload(rolling, rules), rolling, route[0] if route else None, skipped, lead_in
         )
 
     def _joining(self, rules: Rules) -> Joining:
-        position, velocity, waypoints = self._position, self._link.vehicle.velocity, self.course.waypoints
-        if waypoints and self.course.settled(position, velocity):
-            velocity = gaining(position, velocity, waypoints[0].point, rules.budget.motion.speed_mps)
+        position, velocity, corners = self._above, self._velocity(rules), self.course.corners
+        if self._sighting.low_soon:  # nothing is gained by waiting for the climb on board
+            position, velocity = (*position[:2], rules.in_band(position[2])), (*velocity[:2], 0.0)
+        if corners and self.course.settled(position, velocity):
+            velocity = gaining(position, velocity, corners[0].point, rules.budget.motion.speed_mps)
         return Joining(rules, position, velocity, self._upload_s)
 
+    def _velocity(self, rules: Rules) -> Point:
+        """East, north, and away from the ground."""
+        (x_m, y_m, height_m), (east, north, up) = self._position, self._link.vehicle.velocity
+        if not rules.uneven:
+            return east, north, up
+        return east, north, rules.above((x_m + east, y_m + north, height_m + up))[2] - self._above[2]
+
     def _upload(self, rolling: Rolling, rules: Rules) -> Upload:
-        self._sent_at_cursor = self.course.cursor
+        self._sent_at_corner = self.course.corners_passed
         items = to_items(rolling, self._frame, rules.budget.motion.speed_mps)
         return self._link.upload(items, read_first=self.ownership.nameless)
 
@@ -304,14 +355,20 @@ class Guide:
         course, (_, rolling, aim, skipped, lead_in) = self.course, self._sending
         if aim and not any(same(point, aim) for point in course.route[: len(skipped) + 1]):
             return True
-        first = rolling.waypoints[0].point
-        if course.waypoints and same(course.waypoints[0].point, first):
-            return self._to_pass_s(0, self._position, rules) < 0.3 + self._upload_s / 8
+        leading, last_call_s = rolling.waypoints[0], 0.3 + self._upload_s / 8
+        if (
+            leading.via
+            and seconds_to_pass(self._position, leading, rules.budget.motion.speed_mps) < last_call_s
+        ):
+            return True
+        first = next(rules.meant(waypoint) for waypoint in rolling.waypoints if not waypoint.via)
+        if course.waypoints and same(rules.meant(course.corners[0]), first):
+            return self._to_pass_s(0, self._position, rules) < last_call_s
         joining = self._joining(rules)._replace(upload_s=0.0)
         if aim and not lead_in and rolling.covers:
             return not joining.can_turn(first)
         # It turns at a stop on the leg that it was flying, unless that leg was one to get off at any cost.
-        return course.cursor != self._sent_at_cursor and not self._off_course
+        return course.corners_passed != self._sent_at_corner and not self._off_course
 
     def _settle(self, now_s: float) -> None:
         assert self._sending
@@ -323,6 +380,7 @@ class Guide:
             self.ownership.uploaded(rolling, upload.opaque_id)
             self._reread_s, self._inherited = now_s + NEW_ECHO_S, False
             self._off_course, self._off_budget, self._paced = False, False, None
+            self._sighting, self._uploaded_s = Sighting(), now_s
             self._upload_s = min(max(0.7 * self._upload_s + 0.3 * (now_s - upload.started_s), 0.3), 3.0)
             self._voice.counts["uploads"] += 1
         else:

@@ -15,6 +15,7 @@ from overfly.flight.briefing import Briefing
 from overfly.flight.budget import Budget
 from overfly.flight.clock import BootClock, Clock
 from overfly.flight.frames import Frames
+from overfly.flight.ground import Ground
 from overfly.flight.guide import Guide
 from overfly.flight.outcome import Outcome, Progress
 from overfly.flight.recorder import Recorder
@@ -57,12 +58,13 @@ class Flight:
         self._voice = voice = Voice(link, recorder)
         self._worker = worker = Worker(surveyor, site, recorder, threaded=threaded)
         self._budget = Budget(surveyor.motion, mission.flight.budget_s)
-        self._frames = Frames(camera, mission, worker, voice)
+        self._ground = ground = Ground(mission, site)
+        self._frames = Frames(camera, mission, worker, voice, ground)
         disk_free_mb = shutil.disk_usage(recorder.folder).free / 1e6
         briefing = Briefing(mission, site, link, worker, synthetic=synthetic, disk_free_mb=disk_free_mb)
         self.briefing = briefing
         guide = Guide(link, worker, voice, site.frame)
-        self._supervisor = Supervisor(mission, link, briefing, guide, self._budget, voice, arm=arm)
+        self._supervisor = Supervisor(mission, link, briefing, guide, self._budget, ground, voice, arm=arm)
         self._tlog = _Tlog(recorder, clock.now())
         self._ticks = 0
         self._home_amsl_m = 0.0
@@ -136,7 +138,7 @@ class Flight:
             if pose := self.aircraft_pose(time_s):
                 self._recorder.position(time_s, pose)
         if self._on_progress and self._ticks % PROGRESS_TICKS == 0:
-            height_m = vehicle.position[2] if vehicle.position else 0.0
+            height_m = self._ground.above(vehicle.position)[2] if vehicle.position else 0.0
             state, frames = self._supervisor.state.name.lower(), self._worker.counts["frames"]
             self._on_progress(
                 Progress(

@@ -84,7 +84,7 @@ class Ownership:
         onboard = self._course.onboard
         return onboard is not None and all(
             math.dist(position[:2], point[:2]) < radius_m + 8 and abs(position[2] - point[2]) < 3
-            for point, radius_m, _ in self._course.waypoints or onboard.waypoints[-1:]
+            for point, radius_m, *_ in self._course.waypoints or onboard.waypoints[-1:]
         )
 
 

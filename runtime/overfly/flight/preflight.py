@@ -11,6 +11,8 @@ import shapely
 from overfly.autopilot.items import Fence
 from overfly.autopilot.wire import mavlink
 from overfly.flight.budget import least_budget_s, reserve_percent
+from overfly.flight.disk_need import disk_need_mb
+from overfly.flight.preflight_ground import Lie, lie_of
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 
@@ -20,6 +22,11 @@ NOT_SIMULATING = (
     "the vehicle does not say that it is simulating, and made-up or recorded frames must not steer a real "
     "aircraft: use PX4's SIH simulator, or fly with a live camera and without --world"
 )
+OFF_THE_TERRAIN = (
+    "field.terrain does not cover home and the way to the field: take off nearer, or give a file that does, "
+    "and set field.home to where the aircraft stands"
+)
+RETURN_SHARE, LEAST_RETURN_M = 0.8, 5.0  # a return's clearance: of the lowest altitude, and whatever that is
 MULTICOPTERS = {
     getattr(mavlink, f"MAV_TYPE_{name}")
     for name in ("QUADROTOR", "HEXAROTOR", "OCTOROTOR", "TRICOPTER", "COAXIAL")
@@ -62,21 +69,28 @@ class Facts:
     camera: bool | None  # None: too early to say
     disk_free_mb: float
     other_vehicles: int = 0
+    has_rangefinder: bool = False
+    gimbal_averted: bool = False
 
 
 def findings(facts: Facts, mission: Mission, site: Site) -> list[Finding]:
     if facts.autopilot != mavlink.MAV_AUTOPILOT_PX4:
         return [Finding(Level.REFUSAL, "firmware", "the autopilot is not PX4: overfly flies only PX4")]
+    lie = None
+    if site.terrain and facts.home_xy:
+        home_xy = round(facts.home_xy[0], 0), round(facts.home_xy[1], 0)
+        lie = lie_of(site, home_xy, mission.flight.altitude_m[0], facts.parameters.get("RTL_RETURN_ALT", 0.0))
     checks = {
         "simulation": _simulation(facts),
         "firmware": _firmware(facts),
         "position": _position(facts, mission, site),
-        "fence": _fence(facts, mission, site),
+        "fence": _fence(facts, mission, site, lie),
+        "ground": _ground(facts, mission, site, lie),
         "battery": _battery(facts),
         "pilot": _pilot(facts),
-        "return": _return(facts, mission),
+        "return": _return(facts, mission, lie),
         "camera": _camera(facts),
-        "disk": _disk(facts),
+        "disk": _disk(facts, mission, site),
     }
     return [
         Finding(level, topic, text)
@@ -126,13 +140,29 @@ def _position(facts: Facts, mission: Mission, site: Site) -> Found:
         )
 
 
-def _fence(facts: Facts, mission: Mission, site: Site) -> Found:
+def _ground(facts: Facts, mission: Mission, site: Site, lie: Lie | None) -> Found:
+    if lie:
+        yield (
+            Level.OK,
+            f"follows field.terrain, from {lie.lowest_m:+.0f} to {lie.highest_m:+.0f} m of home"
+            + (", and climbs where the rangefinder finds it higher" if facts.has_rangefinder else ""),
+        )
+    elif site.terrain:
+        yield (Level.REFUSAL, OFF_THE_TERRAIN) if facts.home_xy else (Level.OK, "follows field.terrain")
+    elif facts.has_rangefinder:
+        yield Level.OK, "follows the rangefinder, which cannot see ahead: on hills, give field.terrain too"
+    else:
+        yield Level.OK, "assumes flat ground, level with home: on a slope, give field.terrain"
+
+
+def _fence(facts: Facts, mission: Mission, site: Site, lie: Lie | None) -> Found:
     ceiling_m, high_m = facts.parameters.get("GF_MAX_VER_DIST", 0.0), mission.flight.altitude_m[1]
+    high_m += math.ceil(max(lie.highest_m, 0.0)) if lie else 0
     if 0 < ceiling_m < high_m + 1:
         yield (
             Level.REFUSAL,
-            f"the fence's ceiling is {ceiling_m:g} m: set GF_MAX_VER_DIST to {high_m + 5:g} "
-            "or lower flight.altitude_m",
+            f"the fence's ceiling is {ceiling_m:g} m{' above home' if lie else ''}: "
+            f"set GF_MAX_VER_DIST to {high_m + 5:g} or lower flight.altitude_m",
         )
     allowed = facts.fence.allowed()
     if allowed is None:
@@ -168,8 +198,8 @@ def _pilot(facts: Facts) -> Found:
         yield Level.WARNING, "no radio: only a ground station can take over"
 
 
-def _return(facts: Facts, mission: Mission) -> Found:
-    parameters = facts.parameters
+def _return(facts: Facts, mission: Mission, lie: Lie | None) -> Found:
+    parameters, (low_m, high_m) = facts.parameters, mission.flight.altitude_m
     height_m, ceiling_m = parameters.get("RTL_RETURN_ALT", 0.0), parameters.get("GF_MAX_VER_DIST", 0.0)
     if 0 < ceiling_m < height_m + 1:
         yield (
@@ -177,8 +207,15 @@ def _return(facts: Facts, mission: Mission) -> Found:
             f"PX4 returns at {height_m:g} m, through the fence's ceiling: "
             f"set RTL_RETURN_ALT below {ceiling_m - 1:g}",
         )
-    elif height_m > mission.flight.altitude_m[1]:
+    elif height_m > high_m + (lie.highest_m if lie else 0.0):
         yield Level.WARNING, f"PX4 returns at {height_m:g} m, above the survey"
+    if lie and lie.return_clearance_m < RETURN_SHARE * low_m:
+        yield (
+            Level.REFUSAL if lie.return_clearance_m < LEAST_RETURN_M else Level.WARNING,
+            "a return that the pilot or a failsafe starts is straight and level, and could "
+            + (f"pass {lie.return_clearance_m:.1f} m over" if lie.return_clearance_m > 0 else "hit")
+            + f" the ground: set RTL_RETURN_ALT to {math.ceil(lie.crest_m + low_m)} or more",
+        )
     if parameters.get("RTL_TYPE", 0) not in (0, 1, 3):
         yield Level.REFUSAL, "PX4 would not return straight home: set RTL_TYPE to 0"
     if parameters.get("RTL_LAND_DELAY", 0) < 0:
@@ -196,8 +233,11 @@ def _camera(facts: Facts) -> Found:
         yield Level.WAIT, "waiting for the camera"
     elif not facts.camera:
         yield Level.REFUSAL, "the camera gives no frames: check its cable and sensor.source"
+    if facts.gimbal_averted:
+        yield Level.WARNING, "the gimbal is not looking down: point it straight down, or the survey will end"
 
 
-def _disk(facts: Facts) -> Found:
-    if facts.disk_free_mb < LEAST_DISK_MB:
-        yield Level.REFUSAL, f"the disk is full: free at least {LEAST_DISK_MB} MB, or choose another --out"
+def _disk(facts: Facts, mission: Mission, site: Site) -> Found:
+    need_mb = max(LEAST_DISK_MB, math.ceil(disk_need_mb(mission, site)))
+    if facts.disk_free_mb < need_mb:
+        yield Level.REFUSAL, f"the disk is full: free at least {need_mb} MB, or choose another --out"

@@ -132,7 +132,9 @@ class Recorder:
     def position(self, time_s: float, pose: Pose) -> None:
         if abs(time_s - self._tracked_s) >= _TRACK_PERIOD_S:
             self._tracked_s = time_s
-            self._writer.record(Record("position", time_s, {"pose": [round(float(v), 3) for v in pose]}))
+            self._writer.record(
+                Record("position", time_s, {"pose": [round(float(v), 3) for v in pose.stored()]})
+            )
 
     @_never_raises
     def note(self, time_s: float, kind: str, **fields: Any) -> None:
@@ -187,14 +189,15 @@ class Recorder:
             self._writer.job(lambda: self._write_image(name, shot), shot.image.nbytes)
 
     def _write_image(self, name: str, shot: Shot) -> Record:
+        above_home_m = shot.pose.ground_m + shot.pose.height_m
         geotag = Geotag(
             *self._frame.to_latlon(shot.pose.x_m, shot.pose.y_m),
-            alt_amsl_m=None if self._home_amsl_m is None else self._home_amsl_m + shot.pose.height_m,
+            alt_amsl_m=None if self._home_amsl_m is None else self._home_amsl_m + above_home_m,
             unix_s=None if self._clock_to_unix_s is None else self._clock_to_unix_s + shot.time_s,
         )
         jpeg, scale = encode(shot, geotag)
         write_whole(self.folder / IMAGES / name, jpeg, durable=self._threaded)
-        fields = {"name": name, "pose": shot.pose, "alt_amsl_m": geotag.alt_amsl_m, **scale}
+        fields = {"name": name, "pose": shot.pose.stored(), "alt_amsl_m": geotag.alt_amsl_m, **scale}
         return Record("image", shot.time_s, fields if shot.worth is None else {**fields, "worth": shot.worth})
 
     def _carry_over(self, earlier: "Recording") -> int:

@@ -3,6 +3,8 @@
 Each one is complete, so that the aircraft is home in time if overfly is never heard from again. Each is also
 sealed with a checksum of its waypoints, by which overfly knows its own mission after a restart, and knows
 that someone has edited it. The seal is the low bits of the speed, which PX4 hands back unchanged.
+
+A route's heights are above the ground, and a waypoint's above home. Over level ground they are the same.
 """
 
 import math
@@ -21,6 +23,8 @@ from overfly.autopilot.items import Item
 from overfly.autopilot.wire import mavlink
 from overfly.flight.budget import Budget, Point
 from overfly.flight.clearance import MARGIN_SPEED_MPS, extra_margin_m
+from overfly.flight.draping import Draped, Draper
+from overfly.flight.ground import Ground
 from overfly.flight.heights import commanded_heights
 from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
@@ -42,28 +46,55 @@ class Waypoint(NamedTuple):
     point: Point
     radius_m: float = LAST_RADIUS_M
     hold_s: float = 0.0
+    above_m: float | None = None  # the height above the ground that it stands for; unknown after a restart
+    via: bool = False  # it is there only to follow the ground
 
 
 @dataclass(frozen=True)
 class Rolling:
     waypoints: tuple[Waypoint, ...]
     takeoff: bool = False  # the first waypoint is the top of the take-off
-    covers: tuple[Point, ...] = ()  # the route's points that the leading waypoints stand for, take-off first
+    covers: tuple[Point, ...] = ()  # the route's points that the leading corners stand for, take-off first
     spent: bool = False  # the budget ends with them; the last may stop short of its point
+    start_m: float | None = None  # the height above the ground that the first leg was meant to begin at
 
     @property
     def hold_s(self) -> float:
         return sum(waypoint.hold_s for waypoint in self.waypoints)
 
 
+class Outset(NamedTuple):
+    """What a mission over uneven ground must know of the aircraft, besides its place."""
+
+    height_m: float  # above home
+    lead_m: float = 0.0  # how far it flies before it can make for a new waypoint
+
+
 class Rules:
     """Builds and checks missions for one airspace."""
 
-    def __init__(self, airspace: Airspace, band_m: tuple[float, float], budget: Budget) -> None:
-        self.airspace, self.band_m, self.budget = airspace, band_m, budget
+    def __init__(
+        self, airspace: Airspace, band_m: tuple[float, float], budget: Budget, ground: Ground | None = None
+    ) -> None:
+        self.airspace, self.band_m, self.budget, self.ground = airspace, band_m, budget, ground
+        self._draper = ground and Draper(ground, band_m, budget.motion.speed_mps)
         self.top: Point = (*airspace.home_xy, band_m[0])
         # PX4 can fly past a narrow waypoint, and then does not turn back for it.
         self._least_radius_m = min(TIGHT_RADIUS_M + extra_margin_m(budget.motion.speed_mps), LAST_RADIUS_M)
+
+    @property
+    def uneven(self) -> bool:
+        return self.ground is not None and self.ground.uneven
+
+    def above(self, point: Point) -> Point:
+        """A point whose height is above home, with its height above the ground."""
+        return self.ground.above(point) if self.ground else point
+
+    def meant(self, waypoint: Waypoint) -> Point:
+        """The waypoint as a point of a route."""
+        if not self.uneven:
+            return waypoint.point
+        return *waypoint.point[:2], waypoint.above_m or self.in_band(self.above(waypoint.point)[2])
 
     def fault(self, route: Floats) -> str | None:
         """What is wrong with a planner's route, if anything."""
@@ -83,7 +114,14 @@ class Rules:
         return [(x_m, y_m, self.in_band(start[2])) for x_m, y_m in corners]
 
     def build(
-        self, start: Point, route: Sequence[Point], left_s: float, *, stop: Point | None, wait: bool
+        self,
+        start: Point,
+        route: Sequence[Point],
+        left_s: float,
+        *,
+        stop: Point | None,
+        wait: bool,
+        outset: Outset | None = None,
     ) -> Rolling:
         """The mission from `start`. `stop` is where to turn home if no waypoint fits; None on the ground.
 
@@ -91,7 +129,8 @@ class Rules:
         """
         head = [start] if stop else [(*self.airspace.home_xy, 0.0), self.top]
         window = self._window(head[-1], route)
-        flown = self._cut(head, window, left_s - SLACK_S)
+        outset = outset if stop else Outset(0.0)
+        flown = self._cut(head, window, left_s - SLACK_S, outset)
         spent = flown != window
         points = head + (flown or ([stop] if stop else []))
         surveyed = len(points) - 1
@@ -99,18 +138,23 @@ class Rules:
 
         hold_s = 0.0
         if flown and not spent and (wait or len(route) > len(window)):
-            spare_s = left_s - SLACK_S - self.budget.cost_s(points, self.airspace.home_xy)
+            spare_s = left_s - SLACK_S - self._cost_s(points, outset)
             hold_s = float(min(max(math.floor(spare_s), 0), HOLD_S))
         points = self._stood_off(points, len(head))
-        waypoints = []
-        for i, height_m in enumerate(commanded_heights(points, self.band_m, self.budget.motion.speed_mps), 1):
-            radius_m = self._radius_m(*np.array([*points, self.top][i - 1 : i + 2]))
-            radius_m = max(radius_m, self._least_radius_m)
-            if i == len(points) - 1:
+        heights_m = commanded_heights(points, self.band_m, self.budget.motion.speed_mps)
+        points[1:] = [(*point[:2], height_m) for point, height_m in zip(points[1:], heights_m, strict=True)]
+        laid = self._laid(points, outset)
+        path = np.array([*(place.point for place in laid), self.top])
+        waypoints, corners = [], 0
+        for i, (point, above_m, via) in enumerate(laid[1:], 1):
+            radius_m = max(self._radius_m(*path[i - 1 : i + 2]), self._least_radius_m)
+            if i == len(laid) - 1:
                 radius_m = min(radius_m, LAST_RADIUS_M)
-            point = (*points[i][:2], height_m)
-            waypoints.append(Waypoint(point, radius_m, hold_s if i == surveyed else 0.0))
-        return Rolling(tuple(waypoints), stop is None, (*head[1:], *window[: len(flown)]), spent)
+            corners += not via
+            waits = corners == surveyed and not via
+            waypoints.append(Waypoint(point, radius_m, hold_s if waits else 0.0, above_m, via))
+        covers = (*head[1:], *window[: len(flown)])
+        return Rolling(tuple(waypoints), stop is None, covers, spent, points[0][2])
 
     def nudged(self, rolling: Rolling, target: Point | None) -> Rolling:
         """The mission, with its first point a centimetre off if that is PX4's present target.
@@ -134,12 +178,27 @@ class Rules:
     def planner_time_s(self, end: Point, left_s: float) -> float:
         """`left_s` for a planner, which prices only a stock, straight return from `end`."""
         home_xy, budget = self.airspace.home_xy, self.budget
-        ours_s = budget.cost_s([end, *self.detour(end, home_xy)], home_xy) / budget.pace
+        ours_s = self._cost_s([end, *self.detour(end, home_xy)], None) / budget.pace
         theirs_s = budget.motion.return_s(math.dist(end[:2], home_xy), end[2])
         return max(0.0, (left_s - 2 * SLACK_S) / budget.pace - max(0.0, ours_s - theirs_s))
 
     def in_band(self, height_m: float) -> float:
         return min(max(height_m, self.band_m[0]), self.band_m[1])
+
+    def _laid(self, points: list[Point], outset: Outset | None) -> list[Draped]:
+        """`points` as they are commanded, up to where PX4's return is clear of the ground."""
+        if not (self.ground and self._draper and self.uneven):
+            return [Draped(point, point[2]) for point in points]
+        x_m, y_m, above_m = points[0]
+        height_m, lead_m = outset or Outset(float(self.ground.height_m(x_m, y_m)) + above_m or 0.01)
+        last = self._draper.return_from(points[-1], self.airspace.home_xy, self.budget.return_height_m)
+        start, rest = Draped((x_m, y_m, height_m), above_m), points[1:] + ([last] if last else [])
+        return [start, *(self._draper.drape(start, rest, lead_m) if rest else [])]
+
+    def _cost_s(self, points: list[Point], outset: Outset | None) -> float:
+        return self.budget.cost_s(
+            [place.point for place in self._laid(points, outset)], self.airspace.home_xy
+        )
 
     def _stood_off(self, points: list[Point], first: int) -> list[Point]:
         """With those from `first` on moved in from the edge, wherever both their legs stay clear.
@@ -190,13 +249,15 @@ class Rules:
         times_s = self.budget.motion.times(np.array([start, *window]))
         return window[: max(WINDOW, int(np.searchsorted(times_s, WINDOW_S)))]
 
-    def _cut(self, head: list[Point], window: list[Point], left_s: float) -> list[Point]:
+    def _cut(
+        self, head: list[Point], window: list[Point], left_s: float, outset: Outset | None
+    ) -> list[Point]:
         """As much of the window as leaves time to get home, ending in the middle of a leg if need be."""
 
         def fits(points: list[Point]) -> bool:
             whole = head + points
             way_home = self.detour(whole[-1], self.airspace.home_xy)
-            in_time = self.budget.cost_s(whole + way_home, self.airspace.home_xy) <= left_s
+            in_time = self._cost_s(whole + way_home, outset) <= left_s
             return in_time and self.airspace.allows(np.array([whole[-1], *way_home, self.top]))
 
         count = next((count for count in range(len(window), 0, -1) if fits(window[:count])), 0)
@@ -222,7 +283,7 @@ def to_items(rolling: Rolling, frame: LocalFrame, speed_mps: float) -> list[Item
     moment. The speed outlasts an upload, and PX4 goes back to that item whenever Mission is entered again.
     """
     places = []
-    for i, ((x_m, y_m, height_m), radius_m, hold_s) in enumerate(rolling.waypoints):
+    for i, ((x_m, y_m, height_m), radius_m, hold_s, *_) in enumerate(rolling.waypoints):
         lat_deg, lon_deg = frame.to_latlon(x_m, y_m)
         item = Item(
             mavlink.MAV_FRAME_GLOBAL_RELATIVE_ALT_INT,

@@ -16,6 +16,7 @@ from overfly.autopilot.wire import mavlink
 from overfly.flight.arming import heard_objection, stored_objection
 from overfly.flight.briefing import ANSWER_S, Briefing
 from overfly.flight.budget import Budget
+from overfly.flight.ground import Ground
 from overfly.flight.guide import Guide
 from overfly.flight.preflight import Level
 from overfly.flight.rolling import Rules
@@ -38,12 +39,13 @@ class Supervisor:
         briefing: Briefing,
         guide: Guide,
         budget: Budget,
+        ground: Ground,
         voice: Voice,
         *,
         arm: bool,
     ) -> None:
         self._mission, self._link, self._briefing, self._guide = mission, link, briefing, guide
-        self._budget, self._voice, self._arm = budget, voice, arm
+        self._budget, self._ground, self._voice, self._arm = budget, ground, voice, arm
         self.state = State.WAITING
         self.end_reason = "disarmed"
         self.refusal: str | None = None  # why it ended before it was armed
@@ -68,6 +70,8 @@ class Supervisor:
             self._started_s = self._entered_s = now_s
         self._briefing.step(now_s, camera)
         self._keep_time(now_s)
+        ground_fault = self._keep_ground(now_s)
+        fault = fault or ground_fault
         while self._link.events:
             self._px4_said = self._link.events.popleft()
             self._voice.say(now_s, f"PX4: {self._px4_said}", aloud=False)
@@ -142,7 +146,8 @@ class Supervisor:
         self._voice.note(now_s, "state", state=state.name.lower(), event=event.name.lower())
         if state in (State.PREPARING, State.CHECKING):
             assert self._briefing.airspace
-            self._rules = Rules(self._briefing.airspace, self._mission.flight.altitude_m, self._budget)
+            band_m = self._mission.flight.altitude_m
+            self._rules = Rules(self._briefing.airspace, band_m, self._budget, self._ground)
             if state is State.PREPARING:
                 self._guide.reset(self._rules)
         self._announce(now_s, was, event)
@@ -215,6 +220,19 @@ class Supervisor:
         percent = vehicle.battery_percent
         if vehicle.airborne and percent is not None and not budget.reserve_percent < floor <= percent + 1:
             budget.battery(now_s, percent)
+
+    def _keep_ground(self, now_s: float) -> str | None:
+        """Take in the rangefinder. The answer is why the ground cannot be followed, if it cannot."""
+        vehicle, ground = self._link.vehicle, self._ground
+        was_sounded = ground.sounded
+        ground.step(vehicle, self._briefing.parameters.get("GF_MAX_VER_DIST", 0.0))
+        if not (ground.sounded and vehicle.position and self.state is State.GUIDING):
+            return None
+        if not was_sounded:
+            self._voice.say(now_s, "following the ground by rangefinder")
+        if ground.silent(now_s, vehicle.position):
+            self._voice.say(now_s, "no reading from the rangefinder", warning=True)
+        return ground.fault(vehicle.position)
 
     def _find_takeoff(self, now_s: float) -> None:
         """If we did not see it, PX4 is asked. Until it answers, we only record."""

@@ -81,7 +81,8 @@ def _heights_m(raster: Any, name: str, frame: LocalFrame, grid: Grid) -> Floats:
     crs = pyproj.CRS.from_wkt(raster.crs.to_wkt())
     unit_m = _unit_m(raster.units[0], crs, name)
     to_file = pyproj.Transformer.from_crs(frame.crs, crs, always_xy=True)
-    x, y = to_file.transform(*(np.array(axis) for axis in np.broadcast_arrays(*grid.centres())))
+    east_m, north_m = map(np.array, np.broadcast_arrays(*grid.centres()))
+    x, y = to_file.transform(east_m, north_m)
     if crs.is_geographic:  # a file may count longitude from 0 to 360
         middle = (raster.bounds.left + raster.bounds.right) / 2
         x = np.where(abs(x - middle) > 180, x - np.copysign(360, x - middle), x)
@@ -141,6 +142,6 @@ def _require_plausible(terrain: Terrain, cells: Any, name: str) -> None:
     void = lowest_m == 0 and highest_m > CLIFF_M and slopes.max() > 2 * STEEPEST
     if void or 2 * cell_m * slopes.max() > max(CLIFF_M, 4 * cell_m):
         raise InputError(
-            f"{name} has a cliff in the field, between {lowest_m:.0f} and {highest_m:.0f} m; if that is a gap "
-            "in the data, fill it, and if it is real, make it a keep-out zone"
+            f"{name} has a cliff in the field, between {lowest_m:.0f} and {highest_m:.0f} m; if that is a "
+            "gap in the data, fill it, and if it is real, make it a keep-out zone"
         )

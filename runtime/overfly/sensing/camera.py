@@ -21,7 +21,10 @@ Pixels = NDArray[Any]
 
 
 class Pose(NamedTuple):
-    """Place in the local frame, height above the ground, and MAVLink's angles (yaw clockwise from north)."""
+    """Place in the local frame, height above the ground, and MAVLink's angles (yaw clockwise from north).
+
+    The last three give the plane of the ground in view, and are 0 where that is level with home.
+    """
 
     x_m: float
     y_m: float
@@ -29,6 +32,25 @@ class Pose(NamedTuple):
     roll_rad: float = 0.0
     pitch_rad: float = 0.0
     yaw_rad: float = 0.0
+    ground_m: float = 0.0  # straight below, above home
+    rise_east: float = 0.0
+    rise_north: float = 0.0
+
+    def over(self, ground_m: float, rise_east: float, rise_north: float) -> "Pose":
+        """The same place above home, over that ground."""
+        height_m = self.height_m + self.ground_m - ground_m
+        return Pose(*self[:2], height_m, *self[3:6], ground_m, rise_east, rise_north)
+
+    def stored(self) -> tuple[float, ...]:
+        """As a flight folder has it: with no plane where the ground is level with home."""
+        return self[:] if any(self[6:]) else self[:6]
+
+    def to_level(self) -> Floats:
+        """[3, 3]: `rotation`, with up counted from the ground's plane. That shear makes any slope level."""
+        rotation = self.rotation()
+        if self.rise_east or self.rise_north:
+            rotation[2] -= self.rise_east * rotation[0] + self.rise_north * rotation[1]
+        return rotation
 
     def rotation(self) -> Floats:
         """[3, 3]: turns a direction in camera axes into (east, north, up)."""
@@ -90,7 +112,7 @@ class Camera:
         f = self.focal_px
         to_ray = np.array([[1, 0, (1 - self.width_px) / 2], [0, 1, (1 - self.height_px) / 2], [0, 0, f]]) / f
         to_plane = np.array([[pose.height_m, 0, -pose.x_m], [0, pose.height_m, -pose.y_m], [0, 0, -1]])
-        return to_plane @ pose.rotation() @ to_ray
+        return to_plane @ pose.to_level() @ to_ray
 
 
 class Frame(NamedTuple):

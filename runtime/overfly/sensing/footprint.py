@@ -15,7 +15,7 @@ FARTHEST = 2.5  # ground more than this many heights away is seen too obliquely 
 def cells_around(grid: Grid, camera: Camera, pose: Pose) -> tuple[int, int, int, int]:
     """(row, column, rows, columns) of the part of the grid that holds the footprint. It may be empty."""
     across, along = camera.half_view
-    rays = pose.rotation() @ np.array([[-across, -across, across, across], [-along, along] * 2, [1.0] * 4])
+    rays = pose.to_level() @ np.array([[-across, -across, across, across], [-along, along] * 2, [1.0] * 4])
     farthest = math.inf if camera.is_point else FARTHEST
     east, north = np.clip(rays[:2] / np.maximum(-rays[2], 1e-3), -farthest, farthest).tolist()
 
@@ -35,8 +35,10 @@ def edge_distances(
     """[2, row, column]: metres by which each cell's centre lies within the image's sides, and its ends."""
     row, column, rows, columns = patch
     across, along = camera.half_view
+    axes = pose.rotation()
+    axes[:2] += np.outer((pose.rise_east, pose.rise_north), axes[2])  # a cell further up a slope is higher
     return _edge_distances(
-        pose.rotation(),
+        axes,
         grid.west_m + (column + 0.5) * grid.cell_m - pose.x_m,
         grid.south_m + (row + 0.5) * grid.cell_m - pose.y_m,
         float(pose.height_m),

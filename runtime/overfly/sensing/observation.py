@@ -15,6 +15,15 @@ _CLASS_MARK = b"class\x01\xff\xff"  # as a double it is NaN, so no scalar observ
 _CLASS_HEAD = struct.Struct("<8s9d5i")
 
 
+def _plane(pose: Pose) -> bytes:
+    """The pose's plane comes last, and only if it has one, so that every release reads the rest."""
+    return np.array(pose.stored()[6:], "<f8").tobytes()
+
+
+def _pose(head: list[float], plane: bytes) -> Pose:
+    return Pose(*head, *np.frombuffer(plane, "<f8").tolist())
+
+
 @dataclass(frozen=True)
 class Observation:
     time_s: float
@@ -27,8 +36,8 @@ class Observation:
 
     def to_bytes(self) -> bytes:
         """Little-endian: time, pose, noise (doubles); row, column, rows, columns (int32); values; covers."""
-        head = _HEAD.pack(self.time_s, *self.pose, self.noise, self.row, self.column, *self.value.shape)
-        return head + self.value.astype("<f4").tobytes() + self.cover.tobytes()
+        head = _HEAD.pack(self.time_s, *self.pose[:6], self.noise, self.row, self.column, *self.value.shape)
+        return head + self.value.astype("<f4").tobytes() + self.cover.tobytes() + _plane(self.pose)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Observation":
@@ -36,7 +45,7 @@ class Observation:
         cells = rows * columns
         value = np.frombuffer(data, "<f4", cells, _HEAD.size).reshape(rows, columns).copy()
         cover = np.frombuffer(data, np.uint8, cells, _HEAD.size + 4 * cells).reshape(rows, columns).copy()
-        return cls(time_s, Pose(*pose), row, column, value, cover, noise)
+        return cls(time_s, _pose(pose, data[_HEAD.size + 5 * cells :]), row, column, value, cover, noise)
 
 
 @dataclass(frozen=True)
@@ -91,22 +100,24 @@ class ClassObservation:
 
     def to_bytes(self) -> bytes:
         """A mark; time, pose, ranges (doubles); row, column, layers, rows, columns; the arrays, deflated."""
-        numbers = (self.time_s, *self.pose, *self.score_ranges, self.row, self.column, *self.levels.shape)
+        numbers = (self.time_s, *self.pose[:6], *self.score_ranges, self.row, self.column, *self.levels.shape)
         arrays = self.levels.tobytes() + self.cover.tobytes() + self.confusion.tobytes()
         arrays += b"" if self.traits is None else self.traits.tobytes()
-        return _CLASS_HEAD.pack(_CLASS_MARK, *numbers) + zlib.compress(arrays, 1)
+        return _CLASS_HEAD.pack(_CLASS_MARK, *numbers) + zlib.compress(arrays, 1) + _plane(self.pose)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "ClassObservation":
         _, time_s, *pose, uncertainty, novelty, row, column, layers, rows, columns = _CLASS_HEAD.unpack_from(
             data
         )
-        arrays, size = zlib.decompress(data[_CLASS_HEAD.size :]), (layers + 1) * rows * columns
+        inflater = zlib.decompressobj()
+        arrays, size = inflater.decompress(data[_CLASS_HEAD.size :]), (layers + 1) * rows * columns
         rasters = np.frombuffer(arrays, np.uint8, size).reshape(layers + 1, rows, columns)
         confusion = np.frombuffer(arrays, "<f2", (layers - 2) ** 2, size).reshape(layers - 2, layers - 2)
         rest, ranges = arrays[size + confusion.nbytes :], (uncertainty, novelty)
         traits = np.frombuffer(rest, np.uint8).reshape(-1, rows, columns) if rest else None
-        return cls(time_s, Pose(*pose), row, column, rasters[:-1], rasters[-1], ranges, confusion, traits)
+        whole = _pose(pose, inflater.unused_data)
+        return cls(time_s, whole, row, column, rasters[:-1], rasters[-1], ranges, confusion, traits)
 
 
 Look = Observation | ClassObservation

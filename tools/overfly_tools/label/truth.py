@@ -26,7 +26,7 @@ class Truth:
     ) -> None:
         self._world, self._images = world, {image.name: image for image in images}
         self._names = dict(zip(world.indices(tuple(classes)), classes, strict=True))
-        self._exposures = np.array([pose for _, pose in exposures_of(recording).looks]).reshape(-1, 6)
+        self._exposures = np.array([pose for _, pose in exposures_of(recording).looks])
         self._poses: dict[str, Pose] = {}
         if not len(self._exposures):
             raise InputError(f"{recording.folder} has no frames to place on {world.name}; fly it again")

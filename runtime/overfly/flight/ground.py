@@ -1,0 +1,144 @@
+"""How high the ground is above home: by the terrain file, by the rangefinder, or else level with it.
+
+A rangefinder changes nothing until it finds the ground clearly elsewhere than was thought. With a file, it
+can only raise the route: over a crop, a tree, or where the file or the barometer is wrong.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import shapely
+
+from overfly.autopilot.vehicle import Vehicle
+from overfly.flight.budget import Point
+from overfly.flight.relief import Relief
+from overfly.flight.sounding import GAP_S, Sounder, Sounding
+from overfly.mission.site import Site
+from overfly.mission.spec import Mission
+from overfly.sensing.camera import Camera, Pose
+
+NOTICED_M, NOTICED_SHARE = 0.6, 0.06  # a difference that counts: this, or that share of the range
+TRUSTED_M, TRUSTED_S = 25.0, 5.0  # how far ahead a slope is taken to go on, which sets how often to upload
+MOST_FALL_SHARE = 0.03  # of the lowest altitude: how far it descends to ground that is only guessed
+HOME_MOVED_M = 10.0
+AROUND_M = 20.0
+FRESH_S = 1.0
+SILENT_S = 5.0
+CLOSE_SHARE = 0.8
+FUTILE_CLIMB_M = 15.0
+UNDER_CEILING_M = 1.0
+TURNING_BACK_M = 2.0  # what the ground may still rise by while the aircraft turns for home
+
+_STENCIL = np.array([(east, north) for east in (-1.0, 0.0, 1.0) for north in (-1.0, 0.0, 1.0)]).T
+
+
+class Ground:
+    def __init__(self, mission: Mission, site: Site) -> None:
+        self._site, self._terrain, self._low_m = site, site.terrain, mission.flight.altitude_m[0]
+        self._trusted_m = max(TRUSTED_M, TRUSTED_S * mission.flight.speed_mps)
+        self._home_xy: tuple[float, float] | None = None
+        self._home_m = 0.0  # in the file's datum
+        self.ceiling_m = math.inf  # PX4 drops a mission that goes through its own
+        self._forget()
+
+    @property
+    def uneven(self) -> bool:
+        """Until it is, every height is above home, and none of this is used."""
+        return self._terrain is not None or self.sounded
+
+    @property
+    def guessed(self) -> bool:
+        """Whether all that is known of it is from the rangefinder."""
+        return self.sounded and self._terrain is None
+
+    def step(self, vehicle: Vehicle, fence_ceiling_m: float) -> None:
+        """PX4's ceiling is above home, and 0 if it has none."""
+        self.ceiling_m = fence_ceiling_m - UNDER_CEILING_M if fence_ceiling_m > 0 else math.inf
+        if vehicle.home_xy and vehicle.home_xy != self._home_xy:
+            self.set_home(vehicle.home_xy)
+        if self._home_xy and vehicle.position and (sounding := self._sounder.hear(vehicle)):
+            self._learn(sounding, vehicle.position[2])
+
+    def set_home(self, home_xy: tuple[float, float]) -> None:
+        if self._home_xy and math.dist(home_xy, self._home_xy) > HOME_MOVED_M:
+            self._forget()
+        self._home_xy = home_xy
+        self._home_m = float(self._terrain.height_m(*home_xy)) if self._terrain else 0.0
+
+    def silent(self, now_s: float, position: Point) -> bool:
+        """Whether the rangefinder says nothing new, at a height at which it has worked."""
+        latest = self._sounder.latest
+        quiet = latest is not None and now_s - latest.time_s > SILENT_S
+        return quiet and self.above(position)[2] < self._reach_m
+
+    def fault(self, position: Point) -> str | None:
+        """Why the ground that the rangefinder has found cannot be kept clear of."""
+        if self._futile:
+            return "rangefinder blocked"
+        needed_m = position[2] - self.above(position)[2] + self._low_m + TURNING_BACK_M
+        rising = needed_m > self._low_m + TURNING_BACK_M + NOTICED_M
+        return "ground too high for the fence" if rising and needed_m > self.ceiling_m else None
+
+    def height_m(self, x_m: Any, y_m: Any) -> Any:
+        """To fly by: where it is in doubt, it errs upwards. Takes numbers or arrays."""
+        if not (self.sounded and self._relief):
+            return self._filed_m(x_m, y_m)
+        if self._terrain:
+            return self._filed_m(x_m, y_m) + np.maximum(self._relief.top_m(x_m, y_m), 0.0)
+        return self._relief.cautious_m(x_m, y_m, self._trusted_m, MOST_FALL_SHARE * self._low_m)
+
+    def above(self, point: Point) -> Point:
+        """A point whose height is above home, with its height above the ground."""
+        x_m, y_m, height_m = point
+        return (x_m, y_m, height_m - float(self.height_m(x_m, y_m))) if self.uneven else point
+
+    def under(self, camera: Camera, pose: Pose, time_s: float) -> Pose:
+        """A camera's pose above home, as one above the likeliest plane of the ground in its view."""
+        if not self.uneven:
+            return pose
+        x_m, y_m = pose[:2]
+        ground_m = east = north = 0.0
+        if self.sounded and self._relief:
+            ground_m, east, north = self._relief.plane(x_m, y_m)
+            if self._terrain:
+                ground_m, east, north = float(self._relief.top_m(x_m, y_m)), 0.0, 0.0
+            if (latest := self._sounder.latest) and abs(time_s - latest.time_s) < FRESH_S:
+                ground_m = latest.measured_m - float(self._filed_m(latest.x_m, latest.y_m))
+                ground_m += east * (x_m - latest.x_m) + north * (y_m - latest.y_m)
+        if self._terrain:
+            height_m = pose.height_m - float(self._filed_m(x_m, y_m))
+            step_m = max(min(camera.footprint_m(height_m)) / 3, 1.0)
+            filed_m = self._filed_m(x_m + step_m * _STENCIL[0], y_m + step_m * _STENCIL[1])
+            east, north = (_STENCIL @ filed_m / (6 * step_m)).tolist()
+            ground_m += float(filed_m.mean())
+        return pose.over(ground_m, east, north)
+
+    def _filed_m(self, x_m: Any, y_m: Any) -> Any:
+        return self._terrain.height_m(x_m, y_m) - self._home_m if self._terrain else 0.0 * x_m
+
+    def _forget(self) -> None:
+        self._sounder = Sounder()
+        self._relief: Relief | None = None  # with a file, of what the ground differs from it by
+        self._reach_m = 0.0
+        self._close: tuple[float, float] | None = None  # since it has been too close: the height, the time
+        self.sounded = False  # the rangefinder has found the ground elsewhere than was thought
+        self._futile = False  # climbing has not taken it away from whatever the rangefinder sees
+
+    def _learn(self, sounding: Sounding, height_m: float) -> None:
+        x_m, y_m, _, believed_m, range_m, time_s = sounding
+        if self._relief is None:
+            around = (self._site.flyable | shapely.Point(self._home_xy)).envelope.buffer(AROUND_M)
+            self._relief = Relief(around.bounds)
+        differs_m = believed_m - float(self._filed_m(x_m, y_m))
+        self._relief.add(x_m, y_m, differs_m)
+        self._reach_m = max(self._reach_m, range_m)
+        noticed_m = max(NOTICED_M, NOTICED_SHARE * max(range_m, self._low_m))
+        self.sounded |= differs_m > noticed_m or differs_m < -1.5 * noticed_m
+
+        if range_m >= CLOSE_SHARE * self._low_m:
+            self._close = None
+            return
+        since_m = self._close[0] if self._close and time_s - self._close[1] < GAP_S else height_m
+        self._close = min(since_m, height_m), time_s
+        self._futile |= height_m - since_m > self._low_m + FUTILE_CLIMB_M
