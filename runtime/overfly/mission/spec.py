@@ -19,7 +19,17 @@ from pydantic import (
 )
 
 from overfly.errors import InputError
-from overfly.mission.sections import SECTIONS, Height, Number, Percent, Section, nearest_name, pair, read_text
+from overfly.mission.mission_limits import mission_text
+from overfly.mission.sections import (
+    SECTIONS,
+    Height,
+    Number,
+    Percent,
+    Section,
+    as_path,
+    nearest_name,
+    pair,
+)
 from overfly.mission.spec_field import FieldSpec
 from overfly.mission.spec_sensor import PICAMERA, SHIPPED_SEGMENTER, Sensor
 
@@ -104,7 +114,7 @@ class Mission(Section):
     sensor: Sensor
     flight: FlightSpec
     planner: str = "route"
-    model: Path | None = None  # a learned planner's, instead of the one that ships
+    model: Annotated[Path, BeforeValidator(as_path)] | None = None  # a learned planner's own
 
     @model_validator(mode="after")
     def _interest_suits_the_sensor(self) -> "Mission":
@@ -186,7 +196,7 @@ def parse_mission(data: Any, origin: str = "mission") -> Mission:
 def _find_sensor_files(sensor: dict[str, Any], folder: Path) -> None:
     """Before validation, which reads the calibration. A source is a path only if there is such a file."""
     if isinstance(calibration := sensor.get("calibration"), str):
-        sensor["calibration"] = folder / os.path.expanduser(calibration)  # noqa: PTH111
+        sensor["calibration"] = folder / os.path.expanduser(calibration.replace("\\", "/"))  # noqa: PTH111
     source = sensor.get("source")
     if isinstance(source, str) and sensor.get("kind") != "point" and not DEVICE_NAME.fullmatch(source):
         path = folder / os.path.expanduser(source)  # noqa: PTH111
@@ -198,7 +208,7 @@ def load_mission(path: str | Path) -> Mission:
     """Files that the mission names are taken relative to it, and come back as absolute paths."""
     path = Path(path)
     try:
-        data = yaml.load(read_text(path).replace("\N{NO-BREAK SPACE}", " "), _Loader)
+        data = yaml.load(mission_text(path), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(

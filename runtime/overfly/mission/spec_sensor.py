@@ -22,7 +22,7 @@ from pydantic_core import PydanticKnownError
 
 from overfly.mission.calibration import read_calibration
 from overfly.mission.lens import Lens
-from overfly.mission.sections import Number, PixelCount, Section, pair
+from overfly.mission.sections import Number, PixelCount, Section, as_path, pair
 
 SHIPPED_SEGMENTER = Path("weeds")
 PICAMERA = re.compile(r"picamera2(?::(\d+))?")
@@ -57,7 +57,7 @@ class Exposure(Section):
 
 class Sensor(Section):
     kind: Literal["scalar", "point", "segmentation"] = "scalar"
-    model: Path | None = None
+    model: Annotated[Path, BeforeValidator(as_path)] | None = None
     calibration: Path | None = None
     calibration_camera: str | None = None
     lens: Lens | None = None

@@ -12,7 +12,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
-from inotify_simple import INotify, flags  # type: ignore[import-untyped]
+from inotify_simple import INotify, flags
 from PIL import Image
 
 from overfly.sensing.camera import Pixels

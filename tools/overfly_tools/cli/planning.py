@@ -14,7 +14,6 @@ import yaml
 from overfly.errors import InputError
 from overfly.mission.airspace import Airspace
 from overfly.mission.boundary import read_outlines, read_zones
-from overfly.mission.mission_limits import mission_text
 from overfly.mission.site import build_site, read_boundary
 from overfly.mission.spec import Mission, load_mission, parse_mission
 from overfly.mission.spec_field import AUTOPILOT, FieldSpec, LatLon
@@ -29,7 +28,6 @@ STAND_IN_FIELD = (tuple(LatLon(lat=lat, lon=lon) for lat, lon in ((0, 0), (0, 5e
 
 def read_mission(path: Path, planner: str | None = None, budget_s: float | None = None) -> Mission:
     """With the command line's overrides. Only here, above the planners, can the planner's name be checked."""
-    mission_text(path)
     data = load_mission(path).model_dump()
     if planner is not None:
         data["planner"] = planner
