@@ -41,3 +41,14 @@ def test_kernels_run_with_nowhere_to_cache_them(run, tmp_path):
     blocked = tmp_path / "__pycache__"
     blocked.write_text("a file, so that no folder can be made here")
     assert run(HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == "1 False"
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(run, tmp_path):
+    assert run() == "1 False"
+    # Root can write anywhere, so numba's trial file is refused instead.
+    site = tmp_path / "site"
+    site.mkdir()
+    (site / "sitecustomize.py").write_text(
+        "import tempfile\ndef refuse(**_): raise PermissionError\ntempfile.TemporaryFile = refuse\n"
+    )
+    assert run(PYTHONPATH=str(site)) == "1 True"
