@@ -13,6 +13,7 @@ from typing import Any
 
 from numba.core import caching, config
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 _fingerprints: dict[str, int] = {}  # by module: its source, and that of the kernels that it imports
 
@@ -35,8 +36,13 @@ class _Cache(caching.FunctionCache):
         return (*super()._index_key(signature, codegen), self._fingerprint)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's own would first import its whole compiler, and scipy if the board has it. Compiled code
+        # needs only the allocator, and the symbols that importing `hashing` defines.
+        from numba.cpython import hashing  # noqa: F401
+
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             with contextlib.suppress(OSError):
                 self.flush()

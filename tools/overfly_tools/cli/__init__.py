@@ -15,6 +15,7 @@ def main() -> None:
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     # Torch's threads would spin as they wait for each other, which all but stops training on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime keeps a device id and a usage log
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's stop is a Ctrl-C
     sys.exit(run(sys.argv[1:]))
 
