@@ -12,11 +12,13 @@ import shapely
 from overfly.autopilot.items import FENCE
 from overfly.autopilot.vehicle import Mode
 from overfly.autopilot.wire import mavlink
+from overfly_hil.autopilot.rangefinder import Rangefinder
 from overfly_hil.faults import injection, live, process
 from overfly_hil.faults.companion import FRAME, POND, Setup, fixed
 from overfly_hil.faults.injection import FAULTS, Fault
 from overfly_hil.faults.rig import Rig
 from overfly_hil.faults.verdict import Verdict, judge
+from overfly_hil.ground import Ridge, Slope
 
 MISS_M = 4.0
 COMPLETE = "survey complete"
@@ -91,6 +93,24 @@ def _live(fault: Callable[[Any], object], end_reason: str, told: str = "") -> Sc
     return Scenario(fault, end_reason, told, visits, process.SETUP, (12.0, 15.0), live=True)
 
 
+def _sloped() -> dict[str, Scenario]:
+    """Slopes of 10%, by each means of knowing them. PX4's own return is too low to be relied on."""
+    grounds = {"up": Slope(0.1), "down": Slope(-0.1), "across": Slope(0, 0.1), "ridge": Ridge(0.1, 50)}
+    route, low_return = fixed([(110, 8, 10), (110, 30, 10), (70, 30, 10)]), {"RTL_RETURN_ALT": 12}
+    scenarios = {}
+    for means, rangefinder in (("file", None), ("rangefinder", Rangefinder())):
+        autopilot = {"params": low_return, "rangefinder": rangefinder}
+        setups = {
+            name: Setup(planner=route, autopilot=autopilot, ground=ground, terrain=not rangefinder)
+            for name, ground in grounds.items()
+        }
+        for name, setup in setups.items():
+            scenarios[f"slope-{means}-{name}"] = Scenario(lambda rig: None, COMPLETE, setup=setup)
+        killed = Scenario(FAULTS["killed"], "killed", setup=setups["ridge"], between_s=(18, 45))
+        scenarios[f"slope-{means}-killed"] = killed
+    return scenarios
+
+
 _POND_ROUTE = [(110, 8, 10), (110, 38, 10), (110, 70, 10)]
 
 # A later entry replaces an earlier one of the same name.
@@ -137,6 +157,7 @@ SCENARIOS: dict[str, Scenario] = {
     **_each("frozen", COMPLETE),
     **_each("camera", "camera failed", "going home: camera failed"),
     **_each("planner", "planner failed", "planner failed"),
+    **_sloped(),
     "pty-unplugged": _live(live.unplug, COMPLETE),
     "sigkill": _live(live.sigkill, "killed"),
     "sigstop": _live(live.sigstop, COMPLETE),

@@ -5,6 +5,7 @@ can only raise the route: over a crop, a tree, or where the file or the baromete
 """
 
 import math
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,11 @@ from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 from overfly.sensing.camera import Camera, Pose
 
-NOTICED_M, NOTICED_SHARE = 0.6, 0.06  # a difference that counts: this, or that share of the range
+# A difference that counts: this, or that share of the range. PX4's height wanders by half of it.
+NOTICED_M, NOTICED_SHARE = 1.0, 0.04
+FALL_NOTICED = 1.5  # times that
+QUICK_RISE, QUICK_S = 0.45, 2.0  # a smaller share of it counts if it comes this quickly, as no drift does
+MOST_DOUBTED_M = 30.0
 TRUSTED_M, TRUSTED_S = 25.0, 5.0  # how far ahead a slope is taken to go on, which sets how often to upload
 MOST_FALL_SHARE = 0.03  # of the lowest altitude: how far it descends to ground that is only guessed
 HOME_MOVED_M = 10.0
@@ -76,6 +81,8 @@ class Ground:
         """Why the ground that the rangefinder has found cannot be kept clear of."""
         if self._futile:
             return "rangefinder blocked"
+        if self._sounder.doubted_m > MOST_DOUBTED_M:
+            return "rangefinder not believed"
         needed_m = position[2] - self.above(position)[2] + self._low_m + TURNING_BACK_M
         rising = needed_m > self._low_m + TURNING_BACK_M + NOTICED_M
         return "ground too high for the fence" if rising and needed_m > self.ceiling_m else None
@@ -121,20 +128,26 @@ class Ground:
         self._sounder = Sounder()
         self._relief: Relief | None = None  # with a file, of what the ground differs from it by
         self._reach_m = 0.0
+        self._lately: deque[tuple[float, float]] = deque(maxlen=100)  # times, and what the ground differed by
         self._close: tuple[float, float] | None = None  # since it has been too close: the height, the time
         self.sounded = False  # the rangefinder has found the ground elsewhere than was thought
         self._futile = False  # climbing has not taken it away from whatever the rangefinder sees
 
     def _learn(self, sounding: Sounding, height_m: float) -> None:
-        x_m, y_m, _, believed_m, range_m, time_s = sounding
+        x_m, y_m, measured_m, believed_m, range_m, time_s = sounding
         if self._relief is None:
             around = (self._site.flyable | shapely.Point(self._home_xy)).envelope.buffer(AROUND_M)
             self._relief = Relief(around.bounds)
         differs_m = believed_m - float(self._filed_m(x_m, y_m))
+        if self._sounder.doubted_m and self._relief.agrees(x_m, y_m, differs_m + measured_m - believed_m):
+            self._sounder.confirm()
         self._relief.add(x_m, y_m, differs_m)
         self._reach_m = max(self._reach_m, range_m)
-        noticed_m = max(NOTICED_M, NOTICED_SHARE * max(range_m, self._low_m))
-        self.sounded |= differs_m > noticed_m or differs_m < -1.5 * noticed_m
+        self._lately.append((time_s, differs_m))
+        risen_m = differs_m - min(then_m for then_s, then_m in self._lately if time_s - then_s <= QUICK_S)
+        noticed_m = max(NOTICED_M, NOTICED_SHARE * range_m)
+        self.sounded |= not -FALL_NOTICED * noticed_m < differs_m < noticed_m
+        self.sounded |= min(differs_m, risen_m) > QUICK_RISE * noticed_m
 
         if range_m >= CLOSE_SHARE * self._low_m:
             self._close = None

@@ -36,7 +36,6 @@ REACHED_M = 4.0
 SPARE_S = 25.0  # a mission that was cut to the budget is made anew if this much turns out to be left over
 LOOKOUT_S = 0.2
 SOUNDED_S, FILED_S = 2.0, 10.0  # between uploads for the ground's sake that are not urgent
-PERIL_SHARE = 0.88  # of the lowest altitude; below it, a climb does not wait for the end of a corner
 LEAD_M, LEAD_S = 5.0, 1.0  # a via's radius, and time to spare after an upload
 
 
@@ -200,7 +199,7 @@ class Guide:
         assert rules.ground
         course, target, above_m = self.course, self._link.vehicle.target, self._above[2]
         self._lookout_s, self._sighting = now_s + LOOKOUT_S, Sighting()
-        if not course.waypoints:
+        if not course.waypoints or now_s - self._uploaded_s < RETRY_S:
             return
         if target and math.dist(target[:2], course.waypoints[0].point[:2]) > CLIMB_M > math.dist(
             target[:2], position[:2]
@@ -208,9 +207,9 @@ class Guide:
             return  # PX4 is climbing where it is, and an upload would cut that short
         sighting = look_ahead(position, rules.in_band(course.meant_m(above_m)), course.waypoints, rules)
         if now_s - self._uploaded_s < (SOUNDED_S if rules.ground.sounded else FILED_S):
-            sighting = Sighting(sighting.low_soon and now_s - self._uploaded_s > RETRY_S)
+            sighting = sighting._replace(low_later=False, high=False)
         self._sighting = sighting
-        self._off_course |= sighting.low_soon and above_m < PERIL_SHARE * rules.band_m[0]
+        self._off_course |= sighting.peril
 
     def _taking_off(self, position: Point, rules: Rules) -> bool:
         """PX4 is left to finish its climb. After a take-off by hand, it may be anywhere."""

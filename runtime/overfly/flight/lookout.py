@@ -17,6 +17,7 @@ SAMPLE_M = 2.0
 MOST_SAMPLES = 1000
 NEAR_S = 5.0
 LOW_SHARE, FAR_SHARE = 0.94, 0.88  # of the lowest altitude; a new mission keeps to more than either
+PERIL_SHARE = 0.85
 NOISE_M, REGAIN = 0.2, 0.04  # a height that is low already need only get better, at this gradient
 HIGH_SHARE, HIGH_M = 0.08, 0.6
 HIGH_AFTER_S = 3.0
@@ -26,6 +27,7 @@ class Sighting(NamedTuple):
     low_soon: bool = False
     low_later: bool = False
     high: bool = False
+    peril: bool = False  # so low, so soon, that the climb cannot wait for the end of a corner
 
 
 def look_ahead(position: Point, meant_m: float, waypoints: Sequence[Waypoint], rules: Rules) -> Sighting:
@@ -50,4 +52,5 @@ def look_ahead(position: Point, meant_m: float, waypoints: Sequence[Waypoint], r
     meant = [meant_m, *(rules.meant(waypoint)[2] for waypoint in waypoints)]
     meant_m = float(np.interp(along_m[soon], reached_m[:-2], meant))
     high = along_m[soon] < reached_m[-3] and above_m[soon] > meant_m + max(HIGH_SHARE * meant_m, HIGH_M)
-    return Sighting(bool(low[near].any()), bool(low[~near].any()), bool(high))
+    peril = (low & near & (above_m < PERIL_SHARE * low_m)).any()
+    return Sighting(bool(low[near].any()), bool(low[~near].any()), bool(high), bool(peril))

@@ -22,6 +22,7 @@ DITCH_M = 10.0  # a hollow narrower than this is flown over
 UNKNOWN_SLOPE = 0.1
 STEEPEST = 0.3
 NOISE_M = 0.15
+AGREED_M = 0.5
 MOST_RISE_M = 40.0
 
 X, Y, TOP, EAST, NORTH, VAR_EAST, COVARIANCE, VAR_NORTH = range(8)
@@ -36,13 +37,8 @@ class Relief:
         self._away_m = np.full(grid.shape, np.inf)
 
     def add(self, x_m: float, y_m: float, height_m: float) -> None:
-        row, column = self._cell(x_m, y_m)
-        self._sounded[row, column] = x_m, y_m, height_m
-        reach = math.ceil(2.5 * FIT_M / self._grid.cell_m)
-        near = self._sounded[
-            max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1
-        ]
-        near = near[np.isfinite(near[..., 2])] - (x_m, y_m, 0.0)
+        self._sounded[self._cell(x_m, y_m)] = x_m, y_m, height_m
+        near = self._near(x_m, y_m)
         away_m = np.hypot(near[:, 0], near[:, 1])
         slope, variance = _fit(near, FIT_M)
         if behind_m := math.hypot(*(behind := near[away_m <= FIT_M, :2].mean(axis=0))):
@@ -59,6 +55,11 @@ class Relief:
         nearer = to_here_m <= self._away_m + FINEST_M  # of two that are as near, the later counts
         self._away_m[nearer] = to_here_m[nearer]
         self._nearest[nearer] = x_m, y_m, top_m, *slope, *variance[0], variance[1, 1]
+
+    def agrees(self, x_m: float, y_m: float, height_m: float) -> bool:
+        """Whether ground at that height has been found near there."""
+        east_m, north_m, found_m = self._near(x_m, y_m).T
+        return bool((abs(found_m - height_m)[np.hypot(east_m, north_m) <= DITCH_M] < AGREED_M).any())
 
     def top_m(self, x_m: Any, y_m: Any) -> Any:
         """The height at the nearest sounding."""
@@ -81,6 +82,15 @@ class Relief:
         rise_m = np.maximum(slope * np.minimum(away_m, trusted_m), -most_fall_m)
         rise_m += np.maximum(slope, UNKNOWN_SLOPE) * np.maximum(away_m - trusted_m, 0.0)
         return near[TOP] + np.minimum(rise_m, MOST_RISE_M)
+
+    def _near(self, x_m: float, y_m: float) -> Floats:
+        """[sounding, (east of there, north of there, height)]."""
+        row, column = self._cell(x_m, y_m)
+        reach = math.ceil(2.5 * FIT_M / self._grid.cell_m)
+        near = self._sounded[
+            max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1
+        ]
+        return near[np.isfinite(near[..., 2])] - (x_m, y_m, 0.0)
 
     def _cell(self, x_m: Any, y_m: Any) -> tuple[Any, Any]:
         grid = self._grid

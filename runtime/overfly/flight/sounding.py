@@ -18,6 +18,7 @@ MOST_TILT_RAD = math.radians(50)
 GAP_S = 3.0
 STEP_M = 2.0  # a change by more than this between two readings is no slope
 SINK = 0.35  # the steepest that the ground is believed to fall
+FORGOTTEN = 0.005  # of a step up, for each metre flown
 SINK_MPS = 0.05  # in a hover, so that a barometer's drift is followed
 
 
@@ -35,8 +36,8 @@ class Sounder:
         self.latest: Sounding | None = None
         self._reading: Reading | None = None
         self._recent: deque[tuple[float, float, float]] = deque(maxlen=3)
-        self._before_step_m = math.inf  # the ground before it last stepped up, as onto a canopy
-        self._floor_m = -math.inf  # since it last stepped down
+        self._stepped_up_m = 0.0  # as onto a canopy, from which it will step down again
+        self.doubted_m = 0.0  # what it has stepped down by besides: a ditch, or a fault
 
     def hear(self, vehicle: Vehicle) -> Sounding | None:
         """A new one, if there is one."""
@@ -64,18 +65,18 @@ class Sounder:
         self.latest = Sounding(x_m, y_m, measured_m, believed_m, range_m, reading.arrived_s)
         return self.latest
 
+    def confirm(self) -> None:
+        """The latest measurement agrees with ground that is known, so no step is in doubt any more."""
+        self.doubted_m = 0.0
+
     def _believe(self, x_m: float, y_m: float, measured_m: float, time_s: float) -> float:
-        """After a step down, the ground is no lower than it was before that step, or before the step up."""
+        """A step down is believed only as far as it undoes a step up. Slopes beyond it are followed."""
         if (last := self.latest) is None:
             return measured_m
-        moved_m = math.dist((x_m, y_m), last[:2])
-        step_m, most_m = measured_m - last.measured_m, STEP_M + SINK * moved_m
-        if step_m < -most_m:
-            self._floor_m = max(self._floor_m, min(last.believed_m, self._before_step_m))
-            self._before_step_m = math.inf
-        elif measured_m > self._floor_m - STEP_M / 2:
-            if step_m > most_m and self._floor_m == -math.inf:
-                self._before_step_m = min(self._before_step_m, last.believed_m)
-            self._floor_m = -math.inf
+        moved_m, step_m = math.dist((x_m, y_m), last[:2]), measured_m - last.measured_m
+        balance_m = max(self._stepped_up_m - FORGOTTEN * moved_m, 0.0) - self.doubted_m
+        if abs(step_m) > STEP_M + SINK * moved_m:
+            balance_m += step_m
+        self._stepped_up_m, self.doubted_m = max(balance_m, 0.0), max(-balance_m, 0.0)
         sunk_m = SINK * moved_m + SINK_MPS * (time_s - last.time_s)
-        return max(measured_m, self._floor_m, last.believed_m - sunk_m)
+        return max(measured_m + self.doubted_m, last.believed_m - sunk_m)

@@ -53,6 +53,7 @@ def faults(
         verdicts.append(verdict)
         name = f"seed {verdict.seed}" if random else verdict.name
         result = "pass" if verdict.passed else f"FAIL: {'; '.join(verdict.failures)}"
+        result += f", clearance {verdict.clearance_share:.0%}" if verdict.clearance_share is not None else ""
         result += f" ({', '.join(verdict.faults)})" if random and verdict.faults else ""
         print(ROW.format(name, f"{verdict.flight_s:.0f} s", verdict.end_reason, result), flush=True)
     if json_file:

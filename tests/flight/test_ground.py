@@ -1,0 +1,159 @@
+"""Whole flights over uneven ground, judged from the true one. The monitor holds them to 80% clearance."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+
+from overfly.autopilot.items import Fence
+from overfly.flight.preflight import NEEDED, Facts, Level, findings
+from overfly.flight.recording import Recording
+from overfly_hil.faults.companion import Setup
+from overfly_hil.generate import generate_world
+from overfly_hil.ground import Ridge, Slope
+from overfly_hil.simulation import simulate
+from overfly_tools.replay import replay
+from support.flight import sent
+from support.mission import mission
+from support.terrain import rig_over, write_dem
+
+UP, RIDGE = Slope(0.1), Ridge(0.1, 60)
+
+
+def fly(rig, end_reason="survey complete"):
+    assert rig.run() == end_reason
+    assert rig.monitor.finish() == []
+    assert rig.monitor.clearance_m >= 8
+    return np.array(rig.monitor.track)
+
+
+def test_a_ridge_takes_a_few_more_waypoints_and_is_flown_at_the_height_that_inspects(tmp_path):
+    rig = rig_over(tmp_path, RIDGE, terrain=True)
+    track = fly(rig)
+    heights_m = track[track[:, 1] > 30, 3]
+    assert 9 < heights_m.min() < heights_m.max() < 11
+    assert max(message.count for _, message in sent(rig, "MISSION_COUNT")) <= 9
+
+
+def test_killed_behind_a_ridge_it_clears_the_crest_before_a_return_that_would_not(tmp_path):
+    rig = rig_over(
+        tmp_path, Ridge(0.1, 50), terrain=True, route=[(110, 8, 10)], params={"RTL_RETURN_ALT": 9.5}
+    )
+    rig.after(30, rig.kill)
+    fly(rig, "killed")
+
+
+def test_restarted_below_home_it_knows_its_mission(tmp_path):
+    rig = rig_over(tmp_path, Slope(-0.2), terrain=True)
+    rig.after(30, lambda: rig.kill(restart_after_s=1))
+    fly(rig)
+    assert min(item.z for _, item in sent(rig, "MISSION_ITEM_INT")) < -9
+    assert rig.monitor.told.count("overfly: surveying") == 2
+
+
+def test_a_rangefinder_alone_keeps_the_clearance_through_a_valley(tmp_path):
+    fly(rig_over(tmp_path, Ridge(-0.1, 60)))
+
+
+def test_over_level_ground_a_rangefinder_changes_nothing(tmp_path):
+    rigs = [rig_over(tmp_path / "with", None), rig_over(tmp_path / "without", None, terrain=True)]
+    with_it, without = ([item.z for _, item in sent(rig, "MISSION_ITEM_INT")] for rig in rigs if rig.run())
+    assert with_it == without
+
+
+@pytest.mark.parametrize(
+    ("spoil", "end_reason", "told"),
+    [
+        (
+            lambda range_m, draw: draw.uniform(1, 39) if draw.random() < 0.1 else range_m,
+            "survey complete",
+            "",
+        ),
+        (lambda range_m, draw: range_m + 15, "survey complete", ""),
+        (lambda range_m, draw: 30.0, "survey complete", "no reading from the rangefinder"),
+        (lambda range_m, draw: draw.gauss(4, 0.05), "rangefinder blocked", "going home"),
+    ],
+)
+def test_a_faulty_rangefinder_never_brings_it_down(tmp_path, spoil, end_reason, told):
+    draw = random.Random(0)
+    rig = rig_over(tmp_path, UP, spoil=lambda range_m: spoil(range_m, draw) if rig.time_s > 22 else range_m)
+    fly(rig, end_reason)
+    assert told in "".join(rig.monitor.told)
+
+
+def test_it_does_not_follow_a_ditch(tmp_path):
+    def bank(x, y):
+        return 0.1 * np.clip(x - 8, 0, 20)
+
+    rig = rig_over(tmp_path, lambda x, y: bank(x, y) - 4.0 * (abs(x - 80) < 4))
+    track = fly(rig)
+    over_it = track[abs(track[:, 1] - 80) < 3.5, 3]
+    assert 13.5 < over_it.min() < over_it.max() < 15.5
+
+
+def test_it_turns_back_before_the_ground_lifts_it_through_the_fence(tmp_path):
+    rig = rig_over(
+        tmp_path, UP, route=[(110, 8, 10), (110, 70, 10)], params={"GF_MAX_VER_DIST": 18}, band_m=(10, 15)
+    )
+    fly(rig, "ground too high for the fence")
+
+
+def listed(ground, home_xy=(8, 8), parameters=(), **facts):
+    setup = Setup(ground=ground)
+    known = dict.fromkeys(NEEDED, 0) | {"COM_LOW_BAT_ACT": 3, "COM_RC_OVERRIDE": 1, "RTL_RETURN_ALT": 30}
+    fence = Fence((shapely.box(-400, -400, 400, 400),))
+    good = Facts(
+        12, 2, (1, 18, 0), known | dict(parameters), home_xy, fence, False, 95, True, False, False, True, 5e3
+    )
+    found = findings(replace(good, **facts), setup.mission, setup.site)
+    return [(one.level, one.text) for one in found if one.text != "in order"]
+
+
+@pytest.mark.parametrize(
+    ("ground", "changes", "level", "words"),
+    [
+        (None, {}, Level.OK, "assumes flat ground"),
+        (None, {"has_rangefinder": True}, Level.OK, "follows the rangefinder"),
+        (UP, {}, Level.OK, "field.terrain, from -1 to +11 m"),
+        (UP, {"home_xy": (-200, 0)}, Level.REFUSAL, "does not cover home"),
+        (UP, {"parameters": {"GF_MAX_VER_DIST": 45}}, Level.REFUSAL, "GF_MAX_VER_DIST to 57"),
+        (Ridge(0.6, 60), {}, Level.REFUSAL, "hit the ground: set RTL_RETURN_ALT to 41"),
+        (Ridge(0.45, 60), {}, Level.WARNING, "m over the ground"),
+        (None, {"gimbal_averted": True}, Level.WARNING, "gimbal is not looking down"),
+    ],
+)
+def test_the_preflight_list_says_what_it_knows_of_the_ground(ground, changes, level, words):
+    found = listed(ground, **changes)
+    assert max(found, key=lambda one: one[0].value)[0] is level
+    assert any(words in text for _, text in found)
+
+
+def test_a_long_flight_with_a_large_camera_needs_more_disk():
+    setup = Setup(budget_s=3000)
+    large = setup.mission.sensor.model_copy(update={"pixels": (4000, 3000)})
+    facts = Facts(12, 2, (1, 18, 0), {}, (8, 8), Fence(), False, 95, True, False, False, True, 500)
+    small, big = (
+        next(one for one in findings(facts, flown, setup.site) if one.topic == "disk")
+        for flown in (setup.mission, setup.mission.model_copy(update={"sensor": large}))
+    )
+    assert (small.level, big.level) == (Level.OK, Level.REFUSAL)
+
+
+def test_a_simulated_survey_of_a_slope_maps_it_in_place_and_replays_without_the_file(tmp_path):
+    world, ground = generate_world(1, 3000), Slope(0.2, -0.1)
+    dem = write_dem(tmp_path / "dem.tif", lambda x, y: 90 + ground(x, y), world.frame.crs, frame=world.frame)
+    flown = mission(field={"terrain": dem}, flight={"altitude_m": [10, 40], "budget_s": 130})
+    scores = simulate(flown, world, tmp_path / "flight")["simulation"]
+    assert scores["clearance_m"] > 8
+    assert np.hypot(*scores["map_shift_m"]) < 0.6
+    dem.unlink()
+    again = replay(tmp_path / "flight")
+    assert again.identical_plans == again.plans > 0
+    recording = Recording(tmp_path / "flight")
+    home_xy = recording.site.home_xy
+    for image in recording.records("image"):
+        x_m, y_m, height_m = image.fields["pose"][:3]
+        above_home_m = height_m + ground(x_m, y_m) - ground(*home_xy)
+        assert image.fields["alt_amsl_m"] == pytest.approx(488 + above_home_m, abs=0.1)
