@@ -21,9 +21,9 @@ class Board(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     profile: str = "generic"
-    threads: int = Field(1, ge=1, le=64)  # of a segmentation network
+    threads: int = Field(default=1, ge=1, le=64)  # of a segmentation network
     provider: Literal["cpu", "cuda", "tensorrt"] = "cuda"
-    rate_hz: float = Field(60, ge=0.2, le=60)  # the most frames that a real flight takes
+    rate_hz: float = Field(default=60, ge=0.2, le=60)  # the most frames that a real flight takes
 
 
 # The link, the camera and the disk keep two cores to themselves.

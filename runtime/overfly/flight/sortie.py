@@ -1,5 +1,6 @@
 """One battery's flight, from an empty folder to a closed recording. Every command that flies comes here."""
 
+import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ from overfly.sensing.camera import FrameSource, Pose
 
 INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
 OCCUPIED = "off: clear the stored mission to survey"
+REFUSAL_READ_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,19 @@ NOBODY = Audience()
 class _Deferring(Recorder):
     """Will not save somebody else's mission, and what is not saved is never replaced."""
 
-    _occupied = False
+    _refusal_read: threading.Event | None = None
 
-    def stored_mission(self, items: list[dict[str, Any]]) -> None:  # type: ignore[override]
-        self._occupied = bool(items)
+    def stored_mission(self, items: list[dict[str, Any]]) -> None:
+        if items:
+            self._refusal_read = threading.Event()
+            self._refusal_read.wait(REFUSAL_READ_S)  # the upload may begin as soon as this returns
 
     @property
     def error(self) -> str | None:
-        return OCCUPIED if self._occupied else super().error
+        if self._refusal_read is None:
+            return super().error
+        self._refusal_read.set()
+        return OCCUPIED
 
 
 class Sortie:

@@ -26,6 +26,7 @@ from overfly_tools.service.manager import Manager
 from overfly_tools.service.standby import Standby
 
 RETRY_S = 10.0
+SAME_RETRY_S = 30.0  # each try may tell the pilot that it waits for a position
 # Each try downloads the stored mission, and PX4 refuses the pilot's upload meanwhile.
 OCCUPIED_RETRY_S = 120.0
 
@@ -69,9 +70,11 @@ def _one_flight(
     except (OverflyError, OSError) as error:
         occupied = str(error) in (OCCUPIED, REPLACED)
         if not str(error).startswith("the aircraft did not take off"):  # it was armed and left standing
-            standby.tell(OCCUPIED if occupied else f"not ready: {error}", warning=True)
+            text = OCCUPIED if occupied else f"not ready: {error}"
+            retry_s = SAME_RETRY_S if text == standby.said else RETRY_S
+            standby.tell(text, warning=True)
             # The mission that has replaced ours may be none at all, which the next try finds out.
-            standby.rest(OCCUPIED_RETRY_S if str(error) == OCCUPIED else RETRY_S)
+            standby.rest(OCCUPIED_RETRY_S if str(error) == OCCUPIED else retry_s)
 
 
 def _sortie(path: Path, url: str, folder: Path, earlier: Path | None) -> Sortie:

@@ -25,14 +25,14 @@ LINES = 3
 class Standby:
     def __init__(self, url: str, manager: Manager) -> None:
         self._url, self._manager = url, manager
-        self._said, self._said_s = "", -math.inf
+        self.said, self._said_s = "", -math.inf
         self._news: list[tuple[str, bool]] = []
 
     def tell(self, text: str, *, warning: bool = False) -> None:
         """The pilot hears it when the autopilot is next heard, unless it has just been said."""
         self._manager.status(text)
-        if text != self._said or time.monotonic() - self._said_s > REPEAT_S:
-            self._said, self._said_s = text, time.monotonic()
+        if text != self.said or time.monotonic() - self._said_s > REPEAT_S:
+            self.said, self._said_s = text, time.monotonic()
             self._news = [*self._news[-1:], (text, warning)]
 
     def await_autopilot(self, *, timed: bool) -> float | None:
