@@ -10,6 +10,7 @@ import shapely
 from overfly.autopilot.items import Fence
 from overfly.flight.preflight import NEEDED, Facts, Level, findings
 from overfly.flight.recording import Recording
+from overfly.flight.sortie import Sortie
 from overfly_hil.faults.companion import Setup
 from overfly_hil.generate import generate_world
 from overfly_hil.ground import Ridge, Slope
@@ -153,6 +154,10 @@ def test_a_simulated_survey_of_a_slope_maps_it_in_place_and_replays_without_the_
     assert again.identical_plans == again.plans > 0
     recording = Recording(tmp_path / "flight")
     home_xy = recording.site.home_xy
+    resumed = Sortie(
+        mission(), replace(recording.site, terrain=None), tmp_path / "next", resume=recording.folder
+    )
+    assert np.array_equal(resumed.site.terrain.heights_m, recording.site.terrain.heights_m)
     for image in recording.records("image"):
         x_m, y_m, height_m = image.fields["pose"][:3]
         above_home_m = height_m + ground(x_m, y_m) - ground(*home_xy)

@@ -55,7 +55,7 @@ def test_pose_error_has_its_size_and_drifts_slowly():
     for i in range(2000):
         camera.read(10 * i)
     errors = np.array([pose for _, pose in camera.exposures]) - Pose(0, 0, 10)
-    assert errors.std(axis=0) == pytest.approx([0.3] * 3 + [math.radians(0.5)] * 3, rel=0.1)
+    assert errors.std(axis=0) == pytest.approx([0.3] * 3 + [math.radians(0.5)] * 3 + [0] * 3, rel=0.1)
     assert np.corrcoef(errors[3:, 0], errors[:-3, 0])[0, 1] == pytest.approx(1 / math.e, abs=0.1)
 
 

@@ -18,7 +18,7 @@ from overfly_hil.faults.companion import FRAME, POND, Setup, fixed
 from overfly_hil.faults.injection import FAULTS, Fault
 from overfly_hil.faults.rig import Rig
 from overfly_hil.faults.verdict import Verdict, judge
-from overfly_hil.ground import Ridge, Slope
+from overfly_hil.ground import Ridge, Slope, TrueGround
 
 MISS_M = 4.0
 COMPLETE = "survey complete"
@@ -95,7 +95,12 @@ def _live(fault: Callable[[Any], object], end_reason: str, told: str = "") -> Sc
 
 def _sloped() -> dict[str, Scenario]:
     """Slopes of 10%, by each means of knowing them. PX4's own return is too low to be relied on."""
-    grounds = {"up": Slope(0.1), "down": Slope(-0.1), "across": Slope(0, 0.1), "ridge": Ridge(0.1, 50)}
+    grounds: dict[str, TrueGround] = {
+        "up": Slope(0.1),
+        "down": Slope(-0.1),
+        "across": Slope(0, 0.1),
+        "ridge": Ridge(0.1, 50),
+    }
     route, low_return = fixed([(110, 8, 10), (110, 30, 10), (70, 30, 10)]), {"RTL_RETURN_ALT": 12}
     scenarios = {}
     for means, rangefinder in (("file", None), ("rangefinder", Rangefinder())):

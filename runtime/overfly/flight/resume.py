@@ -1,5 +1,6 @@
 """Carrying on with the next battery: the earlier frames are fused again, so no map state is stored."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,17 @@ import shapely
 from overfly.errors import InputError
 from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
+from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 from overfly.sensing.observation import ClassObservation, read_look
+
+
+def with_earlier_terrain(site: Site, folder: Path | str) -> Site:
+    """A mission that names no terrain keeps that of the flight which it resumes."""
+    if site.terrain:
+        return site
+    earlier = Recording(folder).site
+    return replace(site, terrain=earlier.terrain) if earlier.terrain and earlier.frame == site.frame else site
 
 
 def restore(surveyor: Surveyor, folder: Path | str) -> Recording:
