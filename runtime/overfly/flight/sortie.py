@@ -19,7 +19,7 @@ from overfly.flight.loop import Flight
 from overfly.flight.outcome import Outcome, Progress
 from overfly.flight.preflight import Finding
 from overfly.flight.recorder import Recorder
-from overfly.flight.resume import restore
+from overfly.flight.resume import restore, with_earlier_terrain
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
 from overfly.mission.site import Site
@@ -74,6 +74,7 @@ class Sortie:
     ) -> None:
         """Refuses bad input, and writes nothing."""
         require_new_folder(out)
+        site = with_earlier_terrain(site, resume) if resume else site
         cv2.setNumThreads(1)
         airspace = Airspace(site, likely_home_xy(site))  # refuses a field with no room to fly in
         check_budget(mission, site, airspace.home_xy)
