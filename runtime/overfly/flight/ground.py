@@ -21,7 +21,7 @@ from overfly.sensing.camera import Camera, Pose
 
 # A difference that counts: this, or that share of the range. PX4's height wanders by half of it.
 NOTICED_M, NOTICED_SHARE = 1.0, 0.04
-FALL_NOTICED = 1.5  # times that
+FALL_M, FALL_SHARE = 1.5, 0.12  # likewise for lower ground, where there is no hurry
 QUICK_RISE, QUICK_S = 0.45, 2.0  # a smaller share of it counts if it comes this quickly, as no drift does
 MOST_DOUBTED_M = 30.0
 TRUSTED_M, TRUSTED_S = 25.0, 5.0  # how far ahead a slope is taken to go on, which sets how often to upload
@@ -146,7 +146,7 @@ class Ground:
         self._lately.append((time_s, differs_m))
         risen_m = differs_m - min(then_m for then_s, then_m in self._lately if time_s - then_s <= QUICK_S)
         noticed_m = max(NOTICED_M, NOTICED_SHARE * range_m)
-        self.sounded |= not -FALL_NOTICED * noticed_m < differs_m < noticed_m
+        self.sounded |= not -max(FALL_M, FALL_SHARE * range_m) < differs_m < noticed_m
         self.sounded |= min(differs_m, risen_m) > QUICK_RISE * noticed_m
 
         if range_m >= CLOSE_SHARE * self._low_m:
