@@ -6,7 +6,7 @@ from overfly.planners.base import Situation
 from overfly.planners.coverage import Coverage
 from overfly.planners.route import Route
 from overfly.planners.route.anneal import Aim
-from overfly.planners.route.search import Search
+from overfly.planners.route.search import Search, ground_of
 from overfly.planners.route.swath import Ground, sweep
 from support.planning import HOLED_L, SQUARE, fly, spots, task_for, view_of
 
@@ -114,7 +114,7 @@ def test_annealing_keeps_exact_accounts_and_its_fixed_points():
     task, site = task_for(HOLED_L)
     search = Search(task)
     worth = spots(site, *np.random.default_rng(2).uniform(0, 200, (40, 2)), radius_m=4).astype(np.float32)
-    ground = search.ground(site.grid, worth, 10.0, 6, 11.0)
+    ground = ground_of(search.task, site.grid, worth, 10.0, 6, 11.0)
     aim = Aim(0.9 * float(worth.sum()), 1.0, 2000.0, (1e-3, 60.0), (10.0, 10.0), 10.0, task.airspace.home_xy)
     kept = np.array([[5.0, 5.0, 10.0], [20.0, 8.0, 10.0]])
     draft, price = search.draft(kept, ground, aim, 4)

@@ -19,5 +19,5 @@ class Guided(Learned):
         self.settings = settings or (IN_FLIGHT if isinstance(task, Survey) else ON_A_LATTICE)
         self._random = np.random.default_rng(task.seed)
 
-    def choose(self, state: State) -> list[int]:
-        return [search([state], self.network, self.settings, self._random)[0].best()]
+    def choose(self, state: State) -> int:
+        return search([state], self.network, self.settings, self._random)[0].best()

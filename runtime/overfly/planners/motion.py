@@ -15,6 +15,8 @@ import numpy as np
 from overfly.arrays import Floats, kernel
 
 CORNER_STEPS = 64
+EASING_S = 2.5  # a change of height takes this much longer than its rate says
+SHORTEST_M = 12.0  # PX4 slows for a shorter leg
 RECOVERY_M = 48.0  # the length of leg over which a corner's whole cost is paid
 
 
@@ -63,7 +65,7 @@ def leg_s(points: Floats, a: int, b: int, pace: Pace) -> float:
     rise_m = points[b, 2] - points[a, 2]
     # The waypoint is not passed until its height is reached, and PX4 eases into that.
     vertical_s = max(rise_m * pace.up, -rise_m * pace.down)
-    return max(level_m * pace.level, vertical_s + min(vertical_s, 2.5))
+    return max(level_m * pace.level, vertical_s + min(vertical_s, EASING_S))
 
 
 @kernel
@@ -80,7 +82,7 @@ def corner_s(points: Floats, a: int, b: int, c: int, pace: Pace) -> float:
     # Corners close together share their braking. But PX4 is always ready to stop at the next waypoint, so
     # a short leg to that slows it even with no turn.
     apart = min(max(in_m, out_m) / RECOVERY_M, 1.0)
-    return turn_s * apart + max(0.1 * (12.0 - out_m), 0.0)
+    return turn_s * apart + max(0.1 * (SHORTEST_M - out_m), 0.0)
 
 
 @kernel

@@ -6,10 +6,22 @@ import numpy as np
 
 from overfly.maps.pooling import pool
 from overfly.maps.view import View
+from overfly.planners.base import Survey
 
-USUAL_NEED = 0.3  # share of a field that a low tour has to cover, assumed until enough of it is seen
+USUAL_NEED = 0.3  # share of a field that a low tour covers at least, assumed until enough is seen
 USUAL_WEIGHT = 0.03  # that assumption counts as much as seeing this share of the field
 DETOURS = 1.25  # a tour of scattered tiles takes this much longer than mowing as many
+LOWEST_SCOUT = 1.5  # times the inspection height
+SCOUT_MARGIN = 1.3  # scouting must save this many times what it costs
+
+
+def scouting_top_m(task: Survey, cell_m: float) -> float:
+    """From any higher, a pixel would be wider than a cell."""
+    return min(task.high_m, task.camera.focal_px * cell_m)
+
+
+def scouting_pays(need: float, low_m: float, top_m: float) -> bool:
+    return top_m >= LOWEST_SCOUT * low_m and 1 - need >= SCOUT_MARGIN * low_m / top_m
 
 
 def tour_need(view: View, swath_m: float, mow_s: float, time_s: float) -> tuple[float, float]:
@@ -22,8 +34,9 @@ def tour_need(view: View, swath_m: float, mow_s: float, time_s: float) -> tuple[
     )
     seen, inspected = (pool(layer, block) for layer in (view.seen, view.inspected & view.seen))
     assumed = USUAL_WEIGHT * min(float(view.inside.sum()), 2 * time_s / mow_s)
+    usual = max(USUAL_NEED, math.sqrt(float(view.chance.sum()) / float(view.inside.sum())))
     cells, all_seen = float(seen[needed].sum()), float(seen.sum())
-    share = (min(DETOURS * cells, (cells + all_seen) / 2) + USUAL_NEED * assumed) / (all_seen + assumed)
+    share = (min(DETOURS * cells, (cells + all_seen) / 2) + usual * assumed) / (all_seen + assumed)
     left = cells - float(inspected[needed].sum())
     # A good tour of n random places in an area A is about 0.7 √(nA) long.
     return share, max(DETOURS * left, 0.7 * math.sqrt(left * all_seen)) * mow_s

@@ -7,6 +7,6 @@ from overfly.planners.learned.state import State, stack
 class Policy(Learned):
     name = "policy"
 
-    def choose(self, state: State) -> list[int]:
+    def choose(self, state: State) -> int:
         logits, _ = self.network(stack([state.inputs]))
-        return [int(logits[0].argmax())]
+        return int(logits[0].argmax())

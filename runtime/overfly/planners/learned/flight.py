@@ -37,15 +37,15 @@ class Learned(ABC):
         self._gained, self._gained_at_s = np.zeros(2), np.inf
 
     @abstractmethod
-    def choose(self, state: State) -> list[int]:
-        """Moves one after another from `state`, which has a legal one. At least one."""
+    def choose(self, state: State) -> int:
+        """A move from `state`, which has a legal one."""
 
     def plan(self, view: View, situation: Situation) -> Floats:
         if isinstance(self.task, Survey):
             return self._fly(self.task, view, situation)
         pose = np.asarray(situation.position, np.float64)
         state = self._before = LatticeState.of(self.task, view, pose, situation.time_left_s, self._before)
-        return state.poses[self.choose(state)[:1]] if state.legal.any() else NO_POSES
+        return state.poses[[self.choose(state)]] if state.legal.any() else NO_POSES
 
     def _fly(self, task: Survey, view: View, situation: Situation) -> Floats:
         if task.camera.is_point:  # no network has trained on a map that is inferred between the lines
@@ -61,7 +61,7 @@ class Learned(ABC):
         for pose, cost_s in zip(route[1:], np.diff(times_s), strict=True):
             state = state.at(pose, cost_s)
         while times_s[-1] < AHEAD_S[1] and state.legal.any() and not _only_crumbs(state, view):
-            move = self.choose(state)[0]
+            move = self.choose(state)
             pose = np.array([*task.airspace.nearest(state.poses[move, :2]), state.poses[move, 2]])
             route = np.vstack([route, join(task.airspace, route[-1], pose[None])])
             times_s, state = task.motion.times(route), state.after(move)

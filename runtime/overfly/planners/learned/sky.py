@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,14 +17,14 @@ from overfly.planners.base import Survey
 from overfly.planners.learned import features
 from overfly.planners.learned.chores import count_boxes
 from overfly.planners.learned.features import INSIDE, OWN, UNKNOWN, WORTH, Candidates, describe, summed
-from overfly.planners.learned.sky_moves import COST_S, LOW, SHORTEST_M, Sky, appraise, flown, propose
+from overfly.planners.learned.sky_moves import COST_S, LOW, Sky, appraise, flown, propose
 from overfly.planners.learned.sky_prices import MARGINAL, UNIT_S, Rates, priced
 from overfly.planners.learned.state import Inputs
-from overfly.planners.need import tour_need
-from overfly.planners.route.scout import LOWEST
-from overfly.planners.route.search import Search
+from overfly.planners.motion import SHORTEST_M
+from overfly.planners.need import scouting_pays, scouting_top_m, tour_need
+from overfly.planners.route.search import ground_of
 from overfly.planners.route.swath import Ground
-from overfly.planners.route.tour import CELLS_ACROSS, HEADROOM, UNLIKELY
+from overfly.planners.route.tour import CELLS_ACROSS, UNLIKELY, tour_height_m
 from overfly.sensing.footprint import INSPECTION_BAND
 
 HORIZON_S = 100.0  # what comes this much later counts for 1/e
@@ -40,8 +41,8 @@ class Chart:
     def __init__(self, task: Survey, view: View) -> None:
         self.task, grid = task, view.grid
         self.swath_m = task.camera.footprint_m(task.low_m)[0]
-        self.cells = Search(task).ground(
-            grid, view.chance, task.low_m, CELLS_ACROSS, INSPECTION_BAND[1] * task.low_m
+        self.cells = ground_of(
+            task, grid, view.chance, task.low_m, CELLS_ACROSS, INSPECTION_BAND[1] * task.low_m
         )
         self.block = round(self.cells.cell_m / grid.cell_m)
         self.tile = max(1, round(self.swath_m / 2 / self.cells.cell_m))  # in those cells
@@ -60,8 +61,8 @@ class Chart:
 
         across_m = math.sqrt(task.field.area)
         widest_m = 0.6 * across_m * task.low_m / self.swath_m
-        top_m = min(task.high_m, task.camera.focal_px * grid.cell_m, widest_m)
-        low_m = min(HEADROOM * task.low_m, task.high_m)
+        top_m = min(scouting_top_m(task, grid.cell_m), widest_m)
+        low_m = tour_height_m(task)
         self.sky = Sky(
             task.airspace.walls,
             np.ascontiguousarray(places[..., :2]),
@@ -91,6 +92,12 @@ class Prices:
     tour_s: float
     need: float  # the share of the ground that a low tour has to cover
     known_s: float  # of touring, found and not yet flown
+
+
+class _Moves(NamedTuple):
+    candidates: Candidates
+    costs_s: Floats
+    rewards: Floats
 
 
 @dataclass(frozen=True)
@@ -136,19 +143,19 @@ class SkyState:
 
     @property
     def poses(self) -> Floats:
-        return self._moves[0].poses
+        return self._moves.candidates.poses
 
     @property
     def legal(self) -> Mask:
-        return self._moves[0].legal
+        return self._moves.candidates.legal
 
     @property
     def rewards(self) -> Floats:
-        return self._moves[2]
+        return self._moves.rewards
 
     @property
     def costs_s(self) -> Floats:
-        return self._moves[1]
+        return self._moves.costs_s
 
     @cached_property
     def discounts(self) -> Floats:
@@ -200,7 +207,7 @@ class SkyState:
         ]
         ground = features.Ground(self._table, *chart.tiles[1:4])
         footprint_m = 2 * chart.tiles.across * height_m
-        return describe(ground, self.trail, footprint_m, self._moves[0], np.array(status))
+        return describe(ground, self.trail, footprint_m, self._moves.candidates, np.array(status))
 
     def after(self, move: int) -> "SkyState":
         return self.at(self.poses[move], float(self.costs_s[move]))
@@ -225,7 +232,7 @@ class SkyState:
     def _scouting(self) -> float:
         """From 1 down to 0, as the interest already found comes to fill the battery, or the field."""
         sky, prices = self.chart.sky, self.prices
-        if sky.top_m < LOWEST * sky.low_m or 1 - prices.need < 1.3 * sky.low_m / sky.top_m:
+        if not scouting_pays(prices.need, sky.low_m, sky.top_m):
             return 0.0
         if self.pose[2] <= LOW * sky.low_m and self.share_unseen < WORTH_A_CLIMB:
             return 0.0
@@ -233,7 +240,7 @@ class SkyState:
         return min(max(2 - 1.5 * prices.known_s / spare_s, 0.0), 1.0) if spare_s > 60 else 0.0
 
     @cached_property
-    def _moves(self) -> tuple[Candidates, Floats, Floats]:
+    def _moves(self) -> _Moves:
         chart, prices = self.chart, self.prices
         worth, weighted, unseen = self._grounds
         poses, found = propose(chart.sky, self.tiles, unseen, self.trail, self._scouting > 0)
@@ -249,4 +256,4 @@ class SkyState:
         moves, rewards = priced(
             chart.sky, unseen, self.tiles, self._boxes[0], self.pose, poses, found, figures, rates
         )
-        return moves, figures[:, COST_S], rewards
+        return _Moves(moves, figures[:, COST_S], rewards)

@@ -12,7 +12,7 @@ import numpy as np
 from overfly.arrays import Floats, Ints, Mask, kernel
 from overfly.planners.learned.features import OWN, UNKNOWN, heading_of
 from overfly.planners.legs import crosses
-from overfly.planners.motion import Pace, corner_s, leg_s
+from overfly.planners.motion import EASING_S, SHORTEST_M, Pace, corner_s, leg_s
 from overfly.planners.route.swath import Ground, sweep
 
 RAYS_RAD = np.radians([0.0, 14, -14, 30, -30, 55, -55, 90, -90, 135, -135, 180])
@@ -22,9 +22,7 @@ SCOUTING = INSPECTING + SECTORS  # the first lead to unseen ground
 MOVES = SCOUTING + SECTORS
 
 LOW = 1.05  # times the inspection height: anything above is high
-SHORTEST_M = 12.0  # PX4 slows for a shorter leg
 LONG = 2.3  # a long ray, in short ones
-EASING_S = 2.5  # a change of height takes this much longer than its rate says
 DETOUR = 1.5  # a way round an obstacle, in straight lines
 WIDER = 1.7  # the swath within which a leg is said to leave something beside it
 

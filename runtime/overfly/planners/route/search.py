@@ -15,10 +15,21 @@ from overfly.planners.route.anneal import Aim, Result, anneal
 from overfly.planners.route.draft import draft
 from overfly.planners.route.swath import Ground
 
-SIDE_MARGIN = 0.04  # of half the swath
+SIDE_MARGIN = 0.01  # of half the swath
 END_MARGIN_M = 2.5
 GRACE_S = 10.0  # a route that is no later than this is left for annealing to tighten
 DRAFT_CELLS = 150_000  # cells times directions that one draft may look at
+
+
+def ground_of(
+    task: Survey, grid: Grid, worth: Floats, height_m: float, cells_across: int, ceiling_m: float
+) -> Ground:
+    """`worth`, pooled until a swath from `height_m` is about `cells_across` cells wide."""
+    across, along = task.camera.half_view
+    block = max(1, round(2 * across * height_m / cells_across / grid.cell_m))
+    placed = grid.west_m, grid.south_m, block * grid.cell_m
+    margins_m = SIDE_MARGIN * across * height_m, END_MARGIN_M
+    return Ground(pool(worth, block), *placed, across, along, float(ceiling_m), *margins_m)
 
 
 class Search:
@@ -26,25 +37,6 @@ class Search:
         self.task = task
         self._random = np.random.default_rng(task.seed)
         self._long_side_rad = long_side_rad(task.field)
-
-    def ground(
-        self, grid: Grid, worth: Floats, height_m: float, cells_across: int, ceiling_m: float
-    ) -> Ground:
-        """`worth`, pooled until a swath from `height_m` is about `cells_across` cells wide."""
-        across, along = self.task.camera.half_view
-        block = max(1, round(2 * across * height_m / cells_across / grid.cell_m))
-        margin_m = SIDE_MARGIN * across * height_m
-        return Ground(
-            pool(worth, block),
-            grid.west_m,
-            grid.south_m,
-            block * grid.cell_m,
-            across,
-            along,
-            float(ceiling_m),
-            margin_m,
-            END_MARGIN_M,
-        )
 
     def draft(self, kept: Floats, ground: Ground, aim: Aim, directions: int) -> tuple[Floats, float]:
         """`kept` with a fresh route after it that fits the time, and the price that it was drawn at."""

@@ -14,9 +14,10 @@ from overfly.arrays import Floats
 from overfly.maps.pooling import pool
 from overfly.maps.view import View
 from overfly.mission.grid import Grid
+from overfly.planners.base import Survey
 from overfly.planners.coverage import mow_the_rest
 from overfly.planners.route.anneal import Aim
-from overfly.planners.route.search import Search
+from overfly.planners.route.search import Search, ground_of
 from overfly.planners.route.swath import Ground
 from overfly.sensing.footprint import INSPECTION_BAND
 
@@ -37,6 +38,10 @@ SETTLING_PLANS = 20
 MOVES_A_WAYPOINT = 200
 
 
+def tour_height_m(task: Survey) -> float:
+    return min(HEADROOM * task.low_m, task.high_m)
+
+
 class _Stock(NamedTuple):
     """The interest as one plan finds it, in expected cells."""
 
@@ -49,7 +54,7 @@ class _Stock(NamedTuple):
 class Tour:
     def __init__(self, search: Search) -> None:
         self._search, self._task = search, search.task
-        self.height_m = min(HEADROOM * self._task.low_m, self._task.high_m)
+        self.height_m = tour_height_m(self._task)
         self._swath_m = self._task.camera.footprint_m(self._task.low_m)[0]
         self._lap = self._plans = 0
         self._price = self._cheapest = 0.0
@@ -73,7 +78,7 @@ class Tour:
 
         total, low_m = float(chance.sum()), self._task.low_m
         grid, near = self._within_reach(view, worth, route[0], time_s)
-        ground = self._search.ground(grid, near, low_m, CELLS_ACROSS, INSPECTION_BAND[1] * low_m)
+        ground = ground_of(self._task, grid, near, low_m, CELLS_ACROSS, INSPECTION_BAND[1] * low_m)
         stock = _Stock(ground, total, total - float(worth.sum()), time_s)
         redraft, self._mowing = self._falling_short or self._mowing, False
         if len(route) > fixed and not redraft:
