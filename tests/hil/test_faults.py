@@ -6,8 +6,13 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from overfly.autopilot.items import MISSION
+from overfly.autopilot.vehicle import Mode
 from overfly.errors import InputError, OverflyError
+from overfly.flight import clearance
 from overfly_hil.faults import SCENARIOS, injection, random_flight, run_scenario
+from overfly_hil.faults.companion import Setup
+from overfly_hil.faults.rig import Rig
 from overfly_hil.faults.scenarios import Scenario
 from overfly_tools.cli.faults import faults
 
@@ -27,6 +32,23 @@ def test_each_fault_has_its_outcome(name):
 @pytest.mark.parametrize("seed", [*range(24), *ONCE_FAILED])
 def test_a_random_flight_breaks_no_rule(seed):
     assert random_flight(seed).failures == ()
+
+
+@pytest.mark.parametrize("seed", [22, 90895, 300828])
+def test_a_fast_flight_in_a_few_square_metres_would_break_no_rule(seed, monkeypatch):
+    monkeypatch.setattr(clearance, "MOST_CUT_OFF", 1.0)
+    assert random_flight(seed).failures == ()
+
+
+def test_a_return_that_begins_before_the_mission_is_read_is_not_blamed_on_the_pilot(tmp_path):
+    rig = Rig(tmp_path, Setup())
+
+    def return_at_the_download(message):
+        if message.get_type() == "MISSION_REQUEST_LIST" and message.mission_type == MISSION:
+            rig.select(Mode.RETURN)
+
+    rig.after(15, lambda: (rig.kill(restart_after_s=1), rig.on_send.append(return_at_the_download)))
+    assert rig.run() == "mission ended or pilot took over"
 
 
 def command(*arguments):

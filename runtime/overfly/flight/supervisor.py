@@ -176,7 +176,11 @@ class Supervisor:
                 self.end_reason = "failsafe" if vehicle.failsafe else "pilot took over"
                 if self._at_end():
                     return  # PX4 passes through Hold on its way from our last waypoint to its return
-                self._voice.counts["takeovers"] += 1
+                unread = self._guide.course.onboard is None and not vehicle.failsafe
+                if unread and vehicle.mode in (Mode.HOLD, Mode.RETURN):
+                    self.end_reason = "mission ended or pilot took over"  # only the mission could tell which
+                else:
+                    self._voice.counts["takeovers"] += 1
             elif not self._link.connected or now_s - self._link.heard_s > 1:
                 self.end_reason = "link lost"
             else:
