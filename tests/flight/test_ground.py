@@ -8,6 +8,8 @@ import pytest
 import shapely
 
 from overfly.autopilot.items import Fence
+from overfly.errors import OverflyError
+from overfly.flight.exports.revisit import revisit_plan
 from overfly.flight.preflight import NEEDED, Facts, Level, findings
 from overfly.flight.recording import Recording
 from overfly.flight.sortie import Sortie
@@ -16,6 +18,7 @@ from overfly_hil.generate import generate_world
 from overfly_hil.ground import Ridge, Slope
 from overfly_hil.simulation import simulate
 from overfly_tools.replay import replay
+from support.exports import route_of
 from support.flight import sent
 from support.mission import mission
 from support.terrain import rig_over, write_dem
@@ -162,3 +165,15 @@ def test_a_simulated_survey_of_a_slope_maps_it_in_place_and_replays_without_the_
         x_m, y_m, height_m = image.fields["pose"][:3]
         above_home_m = height_m + ground(x_m, y_m) - ground(*home_xy)
         assert image.fields["alt_amsl_m"] == pytest.approx(488 + above_home_m, abs=0.1)
+
+
+def test_the_revisit_plan_clears_the_ground_that_only_the_rangefinder_knew_of(tmp_path):
+    rig = rig_over(tmp_path, UP)
+    fly(rig)
+    notes = {kind: list(Recording(rig.out).records(kind)) for kind in ("airspace", "home", "ground")}
+    peaks_xy = np.array([(110.0, 20.0)])
+    plan, _ = revisit_plan(rig.setup.mission, rig.setup.site, peaks_xy, notes)
+    (tmp_path / "revisit.plan").write_bytes(plan)
+    assert route_of(tmp_path)[:, 2] == pytest.approx(10 + UP(110, 20) - UP(8, 8), abs=1)
+    with pytest.raises(OverflyError, match=r"give field\.terrain"):
+        revisit_plan(Setup(band_m=(10, 15)).mission, rig.setup.site, peaks_xy, notes)

@@ -293,7 +293,7 @@ def test_a_pi_camera_is_fixed_before_it_starts_and_dates_its_frames(monkeypatch)
     fixed = {"ExposureTime": 2000, "AnalogueGain": 1.5, "ColourGains": (1.8, 1.4)}
     assert (first.starts[-1], second.starts) == (fixed, [fixed])
     assert first.configuration["raw"] == {"size": (1640, 1232)}
-    assert device.settings == "exposure 2 ms, gain 1.50, colour gains [1.80, 1.40]"
+    assert device.exposure == {"time_ms": 2, "gain": 1.5, "colour_gains": (1.8, 1.4)}
 
 
 def test_a_missing_picamera2_is_named(monkeypatch):

@@ -123,6 +123,7 @@ def test_a_resumed_flight_shows_both_batteries_and_replays_alone(tmp_path):
         ({"bounds": (-50, -40, 50, 44)}, "different field"),
         ({"field": {"cell_m": 1}}, "cells of 2 m, and now 1 m"),
         ({"sensor": {"fov_deg": 65, "pixels": [80, 64]}}, "camera is different"),
+        ({"sensor": {"fov_deg": 60, "pixels": [80, 64], "value": "ndvi", "bands": ["red", "nir"]}}, "value"),
     ],
 )
 def test_resuming_another_survey_is_refused(flown, change, reason):

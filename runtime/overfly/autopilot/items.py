@@ -8,6 +8,7 @@ from shapely import Geometry
 
 from overfly.autopilot.wire import mavlink
 from overfly.mission.geodesy import LocalFrame
+from overfly.mission.shapes import disc
 
 MISSION, FENCE = mavlink.MAV_MISSION_TYPE_MISSION, mavlink.MAV_MISSION_TYPE_FENCE
 RALLY = mavlink.MAV_MISSION_TYPE_RALLY
@@ -53,9 +54,7 @@ class Fence(NamedTuple):
         for item in items:
             shapes = inclusions if item.command in (_POLYGONS[0], _CIRCLES[0]) else exclusions
             if item.command in _CIRCLES:
-                # Drawn as a polygon, a circle shrinks a little, which is the unsafe way for an exclusion.
-                radius_m = item.param1 * (1.0 if shapes is inclusions else 1.005)
-                shapes.append(shapely.Point(item.xy(frame)).buffer(radius_m, quad_segs=8))
+                shapes.append(disc(item.xy(frame), item.param1, covering=shapes is exclusions))
             elif item.command in _POLYGONS:
                 corners.append(item.xy(frame))
                 if len(corners) >= max(item.param1, 3):

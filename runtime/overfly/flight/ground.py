@@ -131,6 +131,7 @@ class Ground:
         self._lately: deque[tuple[float, float]] = deque(maxlen=100)  # times, and what the ground differed by
         self._close: tuple[float, float] | None = None  # since it has been too close: the height, the time
         self.sounded = False  # the rangefinder has found the ground elsewhere than was thought
+        self.rise_m = 0.0  # the most that it has found the ground higher by, since then
         self._futile = False  # climbing has not taken it away from whatever the rangefinder sees
 
     def _learn(self, sounding: Sounding, height_m: float) -> None:
@@ -148,6 +149,8 @@ class Ground:
         noticed_m = max(NOTICED_M, NOTICED_SHARE * range_m)
         self.sounded |= not -max(FALL_M, FALL_SHARE * range_m) < differs_m < noticed_m
         self.sounded |= min(differs_m, risen_m) > QUICK_RISE * noticed_m
+        if self.sounded:
+            self.rise_m = max(self.rise_m, measured_m - float(self._filed_m(x_m, y_m)))
 
         if range_m >= CLOSE_SHARE * self._low_m:
             self._close = None

@@ -31,6 +31,7 @@ from overfly.sensing.camera import FrameSource, Pose
 TICK_S = 0.1
 PROGRESS_TICKS = 5
 UTC_WAIT_S = 6.0
+RISE_STEP_M = 0.3
 
 
 class Flight:
@@ -67,7 +68,9 @@ class Flight:
         self._supervisor = Supervisor(mission, link, briefing, guide, self._budget, ground, voice, arm=arm)
         self._tlog = _Tlog(recorder, clock.now())
         self._ticks = 0
-        self._home_amsl_m = 0.0
+        self._home_amsl_m = self._rise_m = 0.0
+        if exposure := getattr(camera, "exposure", None):  # only a real camera has one
+            recorder.note(clock.now(), "camera", exposure=exposure)
 
     @property
     def armed(self) -> bool:
@@ -132,6 +135,9 @@ class Flight:
         if vehicle.home_xy and abs(vehicle.home_amsl_m - self._home_amsl_m) > 0.1:
             self._home_amsl_m = vehicle.home_amsl_m
             self._recorder.note(now_s, "home", alt_amsl_m=vehicle.home_amsl_m, xy=vehicle.home_xy)
+        if self._ground.rise_m > self._rise_m + RISE_STEP_M:
+            self._rise_m = self._ground.rise_m
+            self._recorder.note(now_s, "ground", rise_m=round(self._rise_m, 1))
         self._ticks += 1
         if self._ticks % 2 == 0 and vehicle.armed and vehicle.located(now_s):
             time_s = vehicle.pose_s

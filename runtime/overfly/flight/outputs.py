@@ -65,7 +65,9 @@ def result_of(outcome: Outcome, extra: dict[str, Any] | None = None) -> dict[str
 def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, Any]) -> dict[str, Any]:
     site, mission = recording.site, recording.mission
     notes: dict[str, list[Record]] = defaultdict(list)
-    for record in recording.records("position", "image", "takeoff", "utc", "gap", "airspace", "home"):
+    for record in recording.records(
+        "position", "image", "takeoff", "utc", "gap", "airspace", "home", "ground"
+    ):
         notes[record.kind].append(record)
     earlier_flights = max((record.earlier for kind in notes.values() for record in kind), default=0)
     images = notes["image"] = [record for record in notes["image"] if recording.image_path(record)]

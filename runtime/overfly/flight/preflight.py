@@ -150,7 +150,11 @@ def _ground(facts: Facts, mission: Mission, site: Site, lie: Lie | None) -> Foun
     elif site.terrain:
         yield (Level.REFUSAL, OFF_THE_TERRAIN) if facts.home_xy else (Level.OK, "follows field.terrain")
     elif facts.has_rangefinder:
-        yield Level.OK, "follows the rangefinder, which cannot see ahead: on hills, give field.terrain too"
+        yield (
+            Level.OK,
+            "follows the rangefinder, which cannot see ahead; if overfly stops before it has met a slope, "
+            "the aircraft flies on level, and may hit it: unless the ground is flat, give field.terrain too",
+        )
     else:
         yield Level.OK, "assumes flat ground, level with home: on a slope, give field.terrain"
 

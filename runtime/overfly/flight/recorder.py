@@ -204,7 +204,7 @@ class Recorder:
         """Copy in what earlier flights saw, so that this folder stands alone. Gives the last image number."""
         last = 0
         with closing(Log(self.folder / JOURNAL)) as journal:
-            for record in earlier.records("observation", "image", "position", "takeoff"):
+            for record in earlier.records("observation", "image", "position", "takeoff", "ground"):
                 if record.kind == "image":
                     if not (source := earlier.image_path(record)):
                         continue

@@ -74,8 +74,10 @@ class Worker:
         def job() -> Airspace:
             airspace, kept = airspace_for_speed(self._site, home_xy, fence, self._surveyor.motion.speed_mps)
             self._surveyor.begin(airspace)
-            fence_wkb = None if kept is None else shapely.to_wkb(kept, hex=True)
-            self._recorder.note(time_s, "airspace", home_xy=home_xy, fence_wkb=fence_wkb)
+            kept_wkb, own_wkb = (shapely.to_wkb(shape, hex=True) for shape in (kept, fence))
+            self._recorder.note(
+                time_s, "airspace", home_xy=home_xy, fence_wkb=kept_wkb, autopilot_fence_wkb=own_wkb
+            )
             return airspace
 
         return self._submit(job)

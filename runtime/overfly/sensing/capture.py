@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class Capture:
         pinhole = Camera(*sensor.pixels, sensor.fov_deg)
         self._undistort = sensor.lens and Undistorter(sensor.lens, sensor.turn_deg, pinhole)
         self.recorded = False
-        self.settings = ""  # what was fixed at the start, for the flight's record
+        self.exposure: dict[str, Any] | None = None  # as it was fixed at the start
         self._slot: int | None = None  # of time, in which the last frame was taken; None before the first
         self._taken: Frame | None = None
         self._newest: Frame | None = None
@@ -146,7 +147,7 @@ class Capture:
             try:
                 with closing(self._open()) as device:
                     if self._slot is None:
-                        self.recorded, self.settings = device.recorded, device.settings
+                        self.recorded, self.exposure = device.recorded, device.exposure
                     elif device.recorded and not self.recorded:
                         raise Lost  # a real aircraft may be flying by now
                     while self._in_charge():

@@ -1,7 +1,7 @@
 """What every source of pictures looks like to `capture`."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from overfly.sensing.camera import Pixels
 
@@ -18,7 +18,10 @@ class Lost(Exception):
 class Device(Protocol):
     recorded: bool
     period_s: float  # between the frames of a recording; 0 for a source that keeps its own pace
-    settings: str  # what was fixed at the start, in words
+
+    @property
+    def exposure(self) -> dict[str, Any] | None:
+        """What was fixed at the start, as `sensor.exposure` would say it."""
 
     def next(self, wanted: Callable[[], bool]) -> Shot | None:
         """Waits for a picture. None if all is well, but there is none yet or it is not `wanted`."""

@@ -25,7 +25,7 @@ WAIT_MS = 200
 
 
 class FolderDevice:
-    recorded, period_s, settings = False, 0.0, ""
+    recorded, period_s, exposure = False, 0.0, None
 
     def __init__(self, folder: Path, pattern: str) -> None:
         self._folder, self._pattern = folder, pattern.lower()

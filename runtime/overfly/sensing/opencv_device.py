@@ -60,7 +60,7 @@ class Lag:
 
 
 class OpenCvDevice:
-    settings = ""
+    exposure = None
 
     def __init__(self, sensor: Sensor) -> None:
         _quieten()

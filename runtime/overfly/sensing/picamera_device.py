@@ -68,9 +68,11 @@ class PiCamera:
             fixed = metered | fixed
         camera.set_controls(fixed)  # a value of its own turns each one's automatic control off
         camera.start()
-        self.settings = f"exposure {fixed['ExposureTime'] / 1000:g} ms, gain {fixed['AnalogueGain']:.2f}"
-        if "ColourGains" in fixed:
-            self.settings += ", colour gains [{:.2f}, {:.2f}]".format(*fixed["ColourGains"])
+        self.exposure = {
+            "time_ms": fixed["ExposureTime"] / 1000,
+            "gain": fixed["AnalogueGain"],
+            "colour_gains": fixed.get("ColourGains"),
+        }
 
     def next(self, wanted: Callable[[], bool]) -> Shot | None:
         request = self._camera.capture_request()

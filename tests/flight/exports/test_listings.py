@@ -12,7 +12,8 @@ import shapely
 
 from overfly.flight import folder as names
 from overfly.flight.exports import files
-from overfly.flight.exports.listings import spots_csv, spots_kml
+from overfly.flight.exports.listings import geo_txt, spots_csv, spots_kml
+from overfly.flight.journal import Record
 from overfly.flight.recorder import Recorder
 from overfly.mission.geodesy import LocalFrame
 from overfly.sensing.camera import Pose
@@ -120,3 +121,8 @@ def test_another_reader_finds_an_images_place_time_and_lens(tmp_path, lat, lon, 
 def test_gdal_is_not_loaded_until_there_is_something_to_write():
     code = "import sys, overfly.flight.outputs; print('rasterio' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_with_no_altitude_the_images_heights_share_one_datum():
+    image = Record("image", 0.0, {"name": "1.jpg", "pose": Pose(0, 0, 10, ground_m=7), "alt_amsl_m": None})
+    assert geo_txt(survey()[1], [image]).split()[4] == b"17.00"

@@ -38,7 +38,8 @@ sensor:
   # mount: gimbal         # gimbal (looks straight down) or fixed (tilts with the aircraft)
 
 flight:
-  altitude_m: [10, 40]    # above home; it inspects from the lower, which must clear every tree and wire
+  altitude_m: [10, 40]    # it inspects from the lower, which must clear every tree and wire
+                          # above the ground; with no terrain and no rangefinder, above home
   speed_mps: 5
   budget_s: 600           # from take-off to landing
 

@@ -20,7 +20,7 @@ def write_exports(
 ) -> dict[str, dict[str, Any]]:
     """By file: what it holds, or the `error` that kept it from being written.
 
-    `notes` has the journal's "image", "airspace" and "home" records.
+    `notes` has the journal's "image", "airspace", "home" and "ground" records.
     """
     site, mission = recording.site, recording.mission
 

@@ -88,7 +88,7 @@ def geo_txt(site: Site, images: list[Record]) -> bytes:
     for image in images:
         pose = Pose(*image.fields["pose"])
         lat_deg, lon_deg = site.frame.to_latlon(pose.x_m, pose.y_m)
-        altitude_m = image.fields["alt_amsl_m"] if above_sea else pose.height_m
+        altitude_m = image.fields["alt_amsl_m"] if above_sea else pose.ground_m + pose.height_m
         angles = (pose.yaw_rad % math.tau, pose.pitch_rad, pose.roll_rad)
         degrees = " ".join(f"{math.degrees(angle):.1f}" for angle in angles)
         lines.append(f"{image.fields['name']} {lon_deg:.8f} {lat_deg:.8f} {altitude_m:.2f} {degrees}")
