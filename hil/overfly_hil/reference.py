@@ -18,7 +18,7 @@ from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.site import Site
 from overfly.planners.base import Survey
-from overfly.planners.coverage import far_side_xy, lawnmower
+from overfly.planners.coverage import far_side_xy, lawnmower, sparse_first
 from overfly.sensing.camera import Pose
 from overfly.sensing.footprint import mark_inspected
 from overfly_hil.autopilot import BuiltinAutopilot
@@ -45,13 +45,7 @@ def mow(task: Survey, site: Site, interesting: Mask, rate_hz: float) -> tuple[li
 
     The far side has a home of its own. It pays only what the real one does to reach the field.
     """
-    airspace, band_m = Airspace(site, far_side_xy(task)), (task.low_m, task.high_m)
-    far = Survey.of(task.field, airspace, task.camera, task.motion, band_m, task.seed)
-    transit_s = site.field.distance(shapely.Point(task.airspace.home_xy)) / task.motion.speed_mps
-    sides = [
-        (side, late_s, *route_times_s(side, lawnmower(side)))
-        for side, late_s in ((task, 0), (far, transit_s))
-    ]
+    sides = [(side, late_s, *route_times_s(side, lawnmower(side))) for side, late_s in _sides(task, site)]
     flown = all(times_s[-1] <= LONGEST_FLOWN_S for *_, times_s in sides)
     firsts = [
         late_s
@@ -63,6 +57,22 @@ def mow(task: Survey, site: Site, interesting: Mask, rate_hz: float) -> tuple[li
         for side, late_s, points, times_s in sides
     ]
     return [Inspection.of(first_s, interesting) for first_s in firsts], flown
+
+
+def sample_sparsely(task: Survey, site: Site, interesting: Mask) -> list[Inspection]:
+    """The same for `sparse_first`, which is only timed."""
+    return [
+        Inspection.of(late_s + _estimate(side, site, *route_times_s(side, sparse_first(side))), interesting)
+        for side, late_s in _sides(task, site)
+    ]
+
+
+def _sides(task: Survey, site: Site) -> list[tuple[Survey, float]]:
+    """Each with the seconds by which it starts late."""
+    airspace, band_m = Airspace(site, far_side_xy(task)), (task.low_m, task.high_m)
+    far = Survey.of(task.field, airspace, task.camera, task.motion, band_m, task.seed)
+    transit_s = site.field.distance(shapely.Point(task.airspace.home_xy)) / task.motion.speed_mps
+    return [(task, 0.0), (far, transit_s)]
 
 
 def _fly(task: Survey, site: Site, points: Floats, interesting: Mask, rate_hz: float) -> Floats:

@@ -37,6 +37,7 @@ def builtin(
     elevation_m: float = ELEVATION_M,
     ground: TrueGround | None = None,
     rangefinder: Rangefinder | None = None,
+    wind_mps: tuple[float, float] = (0.0, 0.0),
 ) -> Iterator[Rig]:
     """Over the mission's terrain, unless another `ground` is given, of which the flight is told nothing."""
     site = sortie.site
@@ -47,6 +48,7 @@ def builtin(
         seed=sortie.seed,
         ground_m=by_latlon(ground, site.frame),
         rangefinder=rangefinder,
+        wind_mps=wind_mps,
     )
     link = VirtualLink(autopilot)
     yield Rig(link, link, autopilot=autopilot, ground=ground)

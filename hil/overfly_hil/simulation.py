@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from overfly.arrays import Mask
+from overfly.arrays import Floats, Mask
 from overfly.flight.outcome import Progress
 from overfly.flight.outputs import write_outputs
 from overfly.flight.recording import Recording
 from overfly.flight.sortie import NOBODY, Audience, Sortie, likely_home_xy
+from overfly.flight.surveyor import Surveyor
 from overfly.mission.airspace import Airspace
 from overfly.mission.spec import Mission
 from overfly.planners.base import Planner, Survey
 from overfly.sensing.camera import Pose
+from overfly.sensing.footprint import mark_inspected
 from overfly.sensing.observation import ClassObservation
 from overfly_hil import rigs, score
 from overfly_hil.camera import USUAL, Imperfections, sensor_for
@@ -34,6 +36,21 @@ from overfly_hil.worlds import AnyWorld, site_on
 TAKEOFF_LAG_S = 0.5  # telemetry reports a take-off up to this late, which would flatter the survey
 
 
+class _FinishLine:
+    def __init__(self, surveyor: Surveyor, world: AnyWorld, share: float) -> None:
+        self._surveyor, self._interesting = surveyor, interesting_cells(surveyor, world)
+        self._needed = max(share * np.count_nonzero(self._interesting), 1)
+        self._first_s, self._counted = np.full(self._interesting.shape, np.inf), 0
+
+    def crossed(self, looks: list[tuple[float, Pose]]) -> bool:
+        surveyor = self._surveyor
+        low_m = surveyor.mission.flight.altitude_m[0]
+        for time_s, pose in looks[self._counted :]:
+            mark_inspected(self._first_s, surveyor.site.grid, surveyor.camera, pose, low_m, time_s)
+        self._counted = len(looks)
+        return bool(np.isfinite(self._first_s[self._interesting]).sum() >= self._needed)
+
+
 def simulate(
     mission: Mission,
     world: AnyWorld,
@@ -45,11 +62,16 @@ def simulate(
     rig: rigs.OpenRig = rigs.builtin,
     resume: Path | None = None,
     audience: Audience = NOBODY,
+    until_share: float | None = None,
 ) -> dict[str, Any]:
-    """Fly, write the flight folder `out`, and give its summary. Bad input writes nothing."""
+    """Fly, write the flight folder `out`, and give its summary. Bad input writes nothing.
+
+    With `until_share`, the flight is interrupted once that much of the true interest is inspected.
+    """
     sortie = Sortie(mission, site_on(mission, world), out, seed=seed, planner=planner, resume=resume)
     earlier = exposures_of(sortie.earlier)
     liftoff_s: float | None = None
+    finish = _FinishLine(sortie.surveyor, world, until_share) if until_share else None
 
     def pose_at(time_s: float) -> Pose | None:
         pose, terrain = above_home(time_s), sortie.site.terrain
@@ -68,6 +90,8 @@ def simulate(
         if audience.on_progress:
             audience.on_progress(progress)
         aircraft.check()
+        if finish and finish.crossed(camera.exposures):
+            raise KeyboardInterrupt
 
     simulated, optics = sensor_for(mission)
     camera = simulated(
@@ -106,7 +130,7 @@ def score_flight(sortie: Sortie, world: AnyWorld, exposures: Exposures) -> dict[
         return {
             "world": world.name,
             "flown_s": round(exposures.flown_s, 2),
-            **_of_classes(sortie, world)[1],
+            **_of_classes(sortie, world),
             "rmse": None,
             "cell_m": site.grid.cell_m,
         }
@@ -114,9 +138,8 @@ def score_flight(sortie: Sortie, world: AnyWorld, exposures: Exposures) -> dict[
     x_m, y_m = next(homes, likely_home_xy(site))
     airspace = Airspace(site, (x_m, y_m))
     task = surveyor.task(airspace)
-    interesting, of_map = (
-        _of_values(sortie, world) if isinstance(world, World) else _of_classes(sortie, world)
-    )
+    interesting = interesting_cells(surveyor, world)
+    of_map = _of_values(sortie, world) if isinstance(world, World) else _of_classes(sortie, world)
     first_s = score.first_inspected_s(exposures.looks, site.grid, task.camera, task.low_m)
     ours = score.Inspection.of(first_s, interesting)
 
@@ -145,29 +168,41 @@ def score_flight(sortie: Sortie, world: AnyWorld, exposures: Exposures) -> dict[
     }
 
 
-def _of_values(sortie: Sortie, world: World) -> tuple[Mask, dict[str, Any]]:
-    """The truly interesting cells, and the map's scores."""
+def interesting_cells(surveyor: Surveyor, world: AnyWorld) -> Mask:
+    """[grid]: the truth, for scoring. No planner is shown it."""
+    site, interest = surveyor.site, surveyor.mission.interest
+    if isinstance(world, World):
+        return score.truly_interesting(world.cell_means(site.grid), site.inside, interest)
+    return site.inside & (_true_classes(surveyor, world)[0] >= interest.cover_share)
+
+
+def _true_classes(surveyor: Surveyor, world: SceneWorld) -> tuple[Floats, Any]:
+    """Of each cell: the share that the wanted classes cover, and the commonest class."""
+    assert surveyor.classes
+    shares, indices = world.class_shares(surveyor.site.grid), world.indices(surveyor.classes)
+    wanted = np.compress(surveyor.mission.interest.wanted(surveyor.classes), indices)
+    return shares[wanted].sum(axis=0), commonest_class(shares, indices)
+
+
+def _of_values(sortie: Sortie, world: World) -> dict[str, Any]:
     site, surveyor = sortie.site, sortie.surveyor
     truth, (mean, std) = world.cell_means(site.grid), surveyor.estimate()
     within_2_sigma, rmse = score.calibration(mean, std, truth)
-    return score.truly_interesting(truth, site.inside, sortie.mission.interest), {
+    return {
         "within_2_sigma": within_2_sigma,
         "rmse": rmse,
         "map_shift_m": score.registration_m(mean, np.isfinite(surveyor.seen_from_m), site, world),
     }
 
 
-def _of_classes(sortie: Sortie, world: SceneWorld) -> tuple[Mask, dict[str, Any]]:
-    site, surveyor, interest = sortie.site, sortie.surveyor, sortie.mission.interest
+def _of_classes(sortie: Sortie, world: SceneWorld) -> dict[str, Any]:
+    site, surveyor = sortie.site, sortie.surveyor
     assert surveyor.classes
-    shares, indices = world.class_shares(site.grid), world.indices(surveyor.classes)
-    cover = shares[np.compress(interest.wanted(surveyor.classes), indices)].sum(axis=0)
-    truth = commonest_class(shares, indices)
-    del shares
+    cover, truth = _true_classes(surveyor, world)
     records = Recording(sortie.folder).records("observation")
     looks = (ClassObservation.from_bytes(record.data) for record in records)
     mapped = surveyor.estimate()[0]
-    return site.inside & (cover >= interest.cover_share), {
+    return {
         "within_2_sigma": None,
         "rmse": score.calibration(surveyor.cover(), np.zeros_like(cover), cover)[1],
         **class_scores(mapped, looks, truth, site.inside, surveyor.classes, site.grid.cell_m),

@@ -40,6 +40,14 @@ def lawnmower(task: Survey) -> Floats:
     return _mow(task, _rows(task), np.array([*task.airspace.home_xy, task.low_m]))
 
 
+def sparse_first(task: Survey) -> Floats:
+    """A fixed sample of every fourth row, and then as many more passes between those as cover the field."""
+    rows, route = _rows(task), np.array([[*task.airspace.home_xy, task.low_m]])
+    for first in (0, 2, 1, 3):
+        route = np.vstack([route, _mow(task, rows[first::4], route[-1])])
+    return route[1:]
+
+
 def far_side_xy(task: Survey) -> tuple[float, float]:
     """Where a lawnmower starts on the other side: the nearer end of the outer row further from home."""
     rows, home = _rows(task), np.array(task.airspace.home_xy)

@@ -1,24 +1,34 @@
 """The survey benchmark's measurements. Each is made in a fresh process, so that its memory is its own."""
 
+import math
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from overfly.arrays import Floats, Mask
+from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
+from overfly.maps.view import View
 from overfly.mission.spec import Mission, parse_mission
+from overfly.planners.base import Situation, Survey
+from overfly.planners.route import Route
 from overfly.sensing.camera import Pose
 from overfly_hil.camera import SimulatedCamera
+from overfly_hil.exposures import exposures_of
 from overfly_hil.generate import STYLES, generate_world
 from overfly_hil.raster import load_raster
-from overfly_hil.simulation import simulate
+from overfly_hil.simulation import interesting_cells, simulate
 from overfly_hil.world import World, site_for
 from overfly_tools.bench.campaign import interval
+from overfly_tools.bench.time_split import time_split
 from overfly_tools.plugin import find_planner
 
 AREA_M2 = 100_000.0
@@ -56,15 +66,36 @@ def list_cases(rasters: list[Path], planners: list[str]) -> list[tuple[Source, i
     return [(source, percent) for source in sources for percent in PERCENTS]
 
 
-def fly_case(case: tuple[Source, int], seed: int, planner: str) -> dict[str, Any]:
+class _Told:
+    """`route` with the truth in place of its map: a yardstick for what is left to gain, and no planner."""
+
+    def __init__(self, interesting: Mask, task: Survey) -> None:
+        self._chance, self._route = interesting.astype(np.float32), Route(task)
+
+    def plan(self, view: View, situation: Situation) -> Floats:
+        return self._route.plan(replace(view, chance=self._chance, seen=view.inside), situation)
+
+
+def fly_case(case: tuple[Source, int], seed: int, planner: str | None, whole: bool) -> dict[str, Any]:
+    """With no `planner`, the bound is flown. A flight that is not `whole` ends at its T90."""
     source, percent = case
-    mission = standard_mission(percent).model_copy(update={"planner": planner})
+    mission = standard_mission(percent).model_copy(update={"planner": planner or "route"})
     world = standard_world(source, seed)
+    surveyor = Surveyor(standard_mission(percent), site_for(mission, world))
+    interesting = interesting_cells(surveyor, world)
+    told = None if planner else partial(_Told, interesting)
     with tempfile.TemporaryDirectory() as folder:
         start_s = time.perf_counter()
-        summary = simulate(mission, world, folder, seed=seed)
+        summary = simulate(
+            mission, world, folder, seed=seed, planner=told, until_share=None if whole else 0.9
+        )
         wall_s = time.perf_counter() - start_s
-    scores = summary["simulation"]
+        looks = exposures_of(Recording(folder)).looks
+    scores, flight = summary["simulation"], mission.flight
+    raced = [look for look in looks if 0 <= look[0] <= (scores["t90_s"] or math.inf)]
+    split_s = time_split(
+        raced, surveyor.site.grid, surveyor.camera, interesting, flight.altitude_m[0], flight.speed_mps
+    )
     shift_m = scores["map_shift_m"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
@@ -73,6 +104,7 @@ def fly_case(case: tuple[Source, int], seed: int, planner: str) -> dict[str, Any
         **{key: scores[key] for key in ("t90_s", "speedup", "inspected_share", "within_2_sigma", "rmse")},
         "lawnmower_t90_s": scores["lawnmower"]["t90_s"],
         "map_shift_cells": shift_m and float(np.hypot(*shift_m)) / scores["cell_m"],
+        "split_s": split_s,
         "flight_time_s": summary["flight_time_s"],
         "replan_p99_ms": summary["replan_ms"]["p99"],
         "times_real_time": summary["flight_time_s"] / wall_s,

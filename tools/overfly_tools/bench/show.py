@@ -70,8 +70,8 @@ def _title(benchmark: Benchmark, scenario: Scenario) -> str:
     return f"{benchmark.title}, {scenario.name}: {count} mission{'s' * (count > 1)}"
 
 
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+def printable(words: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in words)
 
 
 def curves_svg(benchmark: Benchmark, results: dict[str, Any]) -> str:
@@ -94,11 +94,15 @@ def sheet(panels: Sequence[str]) -> str:
         f'<g transform="translate({index % across * WIDTH} {index // across * HEIGHT})">\n{one}\n</g>'
         for index, one in enumerate(panels)
     ]
+    return document(width, height, placed)
+
+
+def document(width: int, height: int, parts: Sequence[str]) -> str:
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" fill="#17212b" '
         'font-family="system-ui, sans-serif" font-size="13">'
     )
-    return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *placed, "</svg>\n"])
+    return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
 
 
 def panel(
@@ -118,15 +122,15 @@ def panel(
         return BOTTOM - (BOTTOM - TOP) * np.clip(value / highest, 0, 1)
 
     parts = [
-        _text(LEFT, TOP - 16, title, 'font-size="15" font-weight="600"'),
-        _text((LEFT + RIGHT) / 2, BOTTOM + 38, below, 'text-anchor="middle"'),
-        _text(-(TOP + BOTTOM) / 2, 18, beside, 'text-anchor="middle" transform="rotate(-90)"'),
+        text(LEFT, TOP - 16, title, 'font-size="15" font-weight="600"'),
+        text((LEFT + RIGHT) / 2, BOTTOM + 38, below, 'text-anchor="middle"'),
+        text(-(TOP + BOTTOM) / 2, 18, beside, 'text-anchor="middle" transform="rotate(-90)"'),
     ]
     ticks = [10.0**power for power in range(first, last + 1)] if logarithmic else _ticks(most)
-    parts += [_text(x(at), BOTTOM + 18, f"{at:.10g}", 'text-anchor="middle"') for at in ticks]
+    parts += [text(x(at), BOTTOM + 18, f"{at:.10g}", 'text-anchor="middle"') for at in ticks]
     for at in _ticks(highest):
         parts.append(f'<path d="M{LEFT} {y(at):.1f}H{RIGHT}" stroke="#dfe3e6"/>')
-        parts.append(_text(LEFT - 8, y(at) + 4, f"{at:g}", 'text-anchor="end"'))
+        parts.append(text(LEFT - 8, y(at) + 4, f"{at:g}", 'text-anchor="end"'))
 
     colour = -1
     for row, (label, spent, means, half, dashed) in enumerate(lines):
@@ -138,7 +142,7 @@ def panel(
             f'<polygon points="{band}" fill="{ink}" opacity="0.1"/>',
             f'<polyline points="{_points(across, y(mean))}" {pen}/>',
             f'<path d="M{RIGHT + 14} {TOP + 19 * row}h22" {pen}/>',
-            _text(RIGHT + 42, TOP + 19 * row + 4, label if len(label) <= 26 else f"…{label[-25:]}"),
+            text(RIGHT + 42, TOP + 19 * row + 4, label if len(label) <= 26 else f"…{label[-25:]}"),
         ]
     return "\n".join(parts)
 
@@ -153,5 +157,5 @@ def _points(xs: Any, ys: Any) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
 
 
-def _text(x: float, y: float, words: str, style: str = "") -> str:
+def text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(printable(words))}</text>'

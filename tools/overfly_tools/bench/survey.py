@@ -24,6 +24,7 @@ COLUMNS = {  # key: (heading, format)
     "memory_mb": ("MB", ".0f"),
 }
 NAME_WIDTH = 28
+BOUND = "the truth"
 
 
 def _measure(name: str, *arguments: Any) -> Any:
@@ -45,7 +46,9 @@ def bench_survey(
     seed: int,
     jobs: int | None,
     scheduler: str | None,
+    bound: bool,
 ) -> None:
+    """Only `route` flies to its landing. The others are wanted for their T90 alone, and end there."""
     require_writable(json_path, "--json", ".json")
     run = partial(run_jobs, jobs=jobs, scheduler=scheduler, fresh=True)
     cases = _measure_here("list_cases", rasters, planners)
@@ -54,15 +57,19 @@ def bench_survey(
     _measure_here("demo_s")  # compiles whatever is not yet in the cache
     demo_s, fuse_ms = _measure_here("demo_s"), _measure_here("fuse_ms")
 
-    def fly(planner: str) -> list[dict[str, Any]]:
-        print(_line(f"world, by {planner}", [heading for heading, _ in COLUMNS.values()]))
+    def fly(planner: str | None) -> list[dict[str, Any]]:
+        print(_line(f"world, by {planner or BOUND}", [heading for heading, _ in COLUMNS.values()]))
         rows = []
-        for row in run([partial(_measure, "fly_case", case, seed, planner) for case in cases]):
+        for row in run(
+            [partial(_measure, "fly_case", case, seed, planner, planner == "route") for case in cases]
+        ):
             rows.append(row)
             cells = [
                 "-" if row[key] is None else format(row[key], form) for key, (_, form) in COLUMNS.items()
             ]
             print(_line(row["world"], cells), flush=True)
+        split_s = {part: statistics.mean(row["split_s"][part] for row in rows) for part in rows[0]["split_s"]}
+        print("Mean seconds until T90:", ", ".join(f"{part} {s:.0f}" for part, s in split_s.items()))
         return rows
 
     rows = fly("route")
@@ -74,9 +81,9 @@ def bench_survey(
             f"{result['name']:<44}{measured:>9}  {result['target']:<15}{'met' if result['met'] else 'MISSED'}"
         )
     others = {}
-    for planner in dict.fromkeys(name for name in planners if name != "route"):
+    for name in [*dict.fromkeys(name for name in planners if name != "route"), *[None] * bound]:
         print()
-        flown = fly(planner)
+        flown, planner = fly(name), name or BOUND
         others[planner] = other = _measure_here("compare", _speedups(flown), _speedups(rows)) | {
             "cases": flown
         }
@@ -106,7 +113,7 @@ def targets(rows: list[dict[str, Any]], fuse_ms: float, demo_s: float) -> list[d
 
     speedups = _speedups(rows)
     figures = [
-        ("speed-up over a lawnmower, median", statistics.median(speedups), 1.5, math.inf),
+        ("speed-up over a lawnmower, median", statistics.median(speedups), 2, math.inf),
         ("speed-up over a lawnmower, worst", min(speedups), 0.95, math.inf),
         ("shift of the map in cells, worst", over("map_shift_cells", max), 0, 1 / 3),
         ("% of cells within 2 sd, lowest", over("within_2_sigma", min, 100), 90, math.inf),

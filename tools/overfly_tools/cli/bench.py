@@ -45,6 +45,9 @@ def survey(
             "--planner", metavar="NAME", help="Also fly this one, and compare it with route; may be repeated."
         ),
     ] = None,
+    bound: Annotated[
+        bool, Option("--bound", help="Also fly with the truth known, to see what is left.")
+    ] = False,
     json: Json = None,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -53,7 +56,38 @@ def survey(
     """Race a lawnmower in the standard set-up."""
     from overfly_tools.bench.survey import bench_survey
 
-    bench_survey(rasters or [], planners or [], json, seed, jobs, scheduler)
+    bench_survey(rasters or [], planners or [], json, seed, jobs, scheduler, bound)
+
+
+@app.command()
+def regimes(
+    only: Annotated[list[str] | None, Option(metavar="NAME", help="Such as wind; may be repeated.")] = None,
+    fields: Annotated[int, Option(metavar="N", min=1, max=100, help="To fly in each regime.")] = 6,
+    json: Json = None,
+    plot: Annotated[Path | None, Option(metavar="FILE.svg", help="Draw every flight here.")] = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Race a lawnmower and a sparse sample on other sizes, bands, batteries and sensors."""
+    require_writable(json, "--json", ".json")
+    require_writable(plot, "--plot", ".svg")
+    from overfly_tools.bench.regimes import RIVALS, bench_regimes
+    from overfly_tools.bench.regimes_plot import regimes_svg
+
+    def show(name: str, regime: dict[str, Any]) -> None:
+        least = min(one["share"] for one in regime["flights"])
+        figures = (
+            f"{regime[rival]:5.2f}x {rival} (worst {min(one[rival] for one in regime['flights']):5.2f})"
+            for rival in RIVALS
+        )
+        print(f"{name:<22}", *figures, f"to {least:.0%} or more", sep="  ", flush=True)
+
+    results = bench_regimes(only or [], fields, seed, jobs, scheduler, show)
+    if json:
+        write_json(json, {"seed": seed, "regimes": results}, indent=1)
+    if plot:
+        plot.write_text(regimes_svg(results), encoding="utf-8")
 
 
 @app.command()
