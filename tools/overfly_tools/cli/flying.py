@@ -22,6 +22,7 @@ from overfly.flight.fence_field import with_autopilot_fence
 from overfly.flight.logbook import next_folder
 from overfly.flight.outcome import Outcome
 from overfly.flight.recorder import require_new_folder
+from overfly.flight.resume import with_earlier_exposure
 from overfly.flight.sortie import INTERRUPTED, Audience, Sortie
 from overfly.mission.site import build_site
 from overfly.mission.spec import Mission, parse_mission
@@ -149,9 +150,10 @@ def fly_with_camera(
     sortie: Sortie, url: str, audience: Audience, *, arm: bool, replace: bool = True
 ) -> Outcome:
     clock: Clock = MonotonicClock()
+    sensor = with_earlier_exposure(sortie.mission.sensor, sortie.earlier)
     with (
         closing(open_transport(url)) as transport,
-        closing(open_camera(sortie.mission.sensor, lambda: clock.now())) as camera,
+        closing(open_camera(sensor, lambda: clock.now())) as camera,
     ):
         if camera.recorded:
             clock = sortie.simulator_clock()  # since nothing else will be flown

@@ -123,3 +123,6 @@ def print_result(summary: dict[str, Any]) -> None:
             print(f"That is {simulation['speedup']:.2f} times as fast as the lawnmower.")
         if simulation.get("miou") is not None:
             print(words.fusion(simulation))
+    for name, facts in summary.get("exports", {}).items():
+        if "error" in facts:
+            print(f"warning: {name} was not written: {facts['error']}", file=sys.stderr)

@@ -1,0 +1,8 @@
+from overfly_tools.cli.terminal import print_result
+from support.exports import export, peaked, walled
+
+
+def test_a_file_that_could_not_be_written_is_named_with_its_cause(tmp_path, capsys):
+    place = walled(budget_s=70)
+    print_result(export(tmp_path, place, peaked(place[1])))
+    assert "revisit.plan was not written: no hot spot can be reached" in capsys.readouterr().err
