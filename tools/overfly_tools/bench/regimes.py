@@ -94,7 +94,7 @@ def race(regime: Regime, seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         rig = partial(rigs.builtin, wind_mps=(regime.wind_mps, 0.0))
         scores = simulate(mission, world, folder, seed=seed, rig=rig, until_share=GOAL)["simulation"]
-    row = {
+    row: dict[str, Any] = {
         "world": world.name,
         "share": GOAL if scores["t90_s"] else scores["inspected_share"],
         "time_s": None,
@@ -106,9 +106,8 @@ def race(regime: Regime, seed: int) -> dict[str, Any]:
     task = surveyor.task(Airspace(site, likely_home_xy(site)))
     samples = sample_sparsely(task, site, interesting_cells(surveyor, world))
     time_s = scores["t90_s"] or _time_to(scores["curve"], row["share"])
-    mower_s = (scores["t90_s"] and scores["lawnmower"]["t90_s"]) or _time_to(
-        scores["lawnmower"]["curve"], row["share"]
-    )
+    mower = scores["lawnmower"]
+    mower_s = mower["t90_s"] if scores["speedup"] else _time_to(mower["curve"], row["share"])
     sparse_s = _time_to(curve(samples, max(sample.last_s for sample in samples)), row["share"])
     return row | {"time_s": time_s, "lawnmower": mower_s / time_s, "sparse": sparse_s / time_s}
 
