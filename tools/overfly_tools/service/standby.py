@@ -55,7 +55,7 @@ class Standby:
     def rest(self, most_s: float) -> None:
         """Or less, once the aircraft is armed, rebooted, or given another mission or fence."""
         until_s, before = time.monotonic() + most_s, None
-        for link in self._listen():
+        for link in self._listen(quiet_s=min(TIME_WAIT_S, most_s / 5)):
             vehicle = link.vehicle
             state = (vehicle.armed, link.reboots, vehicle.mission_id, vehicle.fence_id)
             if time.monotonic() > until_s or before not in (None, state):
@@ -63,16 +63,22 @@ class Standby:
             if vehicle.mission_id is not None:
                 before = state
 
-    def _listen(self) -> Iterator[Link]:
-        """Gives the link after each read, while the autopilot is heard."""
+    def _listen(self, quiet_s: float = 0.0) -> Iterator[Link]:
+        """Gives the link after each read, while the autopilot is heard.
+
+        News waits up to `quiet_s` for the stored mission's id, so that the pilot's answer shows as a change.
+        """
         with closing(self._open()) as transport:
             link = Link(LocalFrame(0, 0), time.monotonic)
             link.sets_rates = False
-            heard_s = ticked_s = time.monotonic()
+            heard_s = ticked_s = unheard_s = time.monotonic()
             while True:
                 link.receive(transport.read(TICK_S))
                 link.tick()
-                while link.connected and self._news:
+                if not link.connected:
+                    unheard_s = time.monotonic()
+                known = link.vehicle.mission_id is not None or time.monotonic() - unheard_s >= quiet_s
+                while link.connected and known and self._news:
                     text, warning = self._news.pop(0)
                     for line in textwrap.wrap(text, LINE, max_lines=LINES, placeholder=" ..."):
                         link.say(f"overfly: {line}", warning=warning)
