@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from overfly.errors import InputError
-from overfly.models.manifest import read_manifest, write_whole
+from overfly.files import write_whole
+from overfly.models.manifest import read_manifest
 from overfly.planners.laip.table import NPZ_ERRORS
 
 LONGEST_WAIT_S = 30.0
@@ -60,11 +61,16 @@ class Run:
         self._due_s = began_s + min((time.monotonic() - began_s) / SAVING_SHARE, LONGEST_WAIT_S)
 
 
+def require_place(out: Path, suffix: str) -> None:
+    folder = out.absolute().parent
+    if out.suffix.lower() != suffix or out.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
+        kind = f"{'an' if suffix == '.onnx' else 'a'} {suffix} file"
+        raise InputError(f"cannot write a model to {out}; give --out {kind} in a folder that exists")
+
+
 def require_model_path(out: Path, planner: str) -> None:
     """Only a model of the same planner is replaced."""
-    folder = out.absolute().parent
-    if out.suffix.lower() != ".json" or out.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"cannot write a model to {out}; give --out a .json file in a folder that exists")
+    require_place(out, ".json")
     if out.exists():
         try:
             found = read_manifest(out, planner).planner

@@ -4,6 +4,7 @@ All are judged on the same cells and averaged over the same classes, so what dif
 A frame is held only to the cells that it had mostly in view.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,9 +13,26 @@ from numpy.typing import NDArray
 
 from overfly.arrays import Floats, Mask
 from overfly.sensing.observation import ClassObservation
-from overfly_hil.score import confusion_counts, iou
 
 MOSTLY_IN_VIEW = 128  # of 255
+
+
+def confusion_counts(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> NDArray[np.int64]:
+    """[true class, predicted class]. Whatever is no class on either side, such as 255, is left out."""
+    both = (truth >= 0) & (truth < classes) & (predicted >= 0) & (predicted < classes)
+    pairs = truth[both].astype(np.int64) * classes + predicted[both].astype(np.int64)
+    return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+
+
+def iou(counts: NDArray[Any]) -> Floats:
+    """[class]: intersection over union; NaN for a class that is neither present nor predicted."""
+    union = counts.sum(axis=0) + counts.sum(axis=1) - counts.diagonal()
+    return counts.diagonal() / np.where(union > 0, union, np.nan)
+
+
+def miou(counts: NDArray[Any]) -> float:
+    """The mean IoU of the classes that are present or predicted; NaN if nothing was counted."""
+    return float(np.nanmean(iou(counts))) if counts.any() else math.nan
 
 
 def commonest_class(shares: Floats, indices: list[int]) -> Floats:

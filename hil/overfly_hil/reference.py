@@ -7,7 +7,6 @@ doubt goes its way: it has no budget, its camera has no pose error, and it never
 import itertools
 import math
 
-import cv2
 import numpy as np
 import shapely
 
@@ -17,6 +16,7 @@ from overfly.autopilot.wire import mavlink
 from overfly.mission.airspace import Airspace
 from overfly.mission.geodesy import LocalFrame
 from overfly.mission.site import Site
+from overfly.nearest import filled_from_nearest
 from overfly.planners.base import Survey
 from overfly.planners.coverage import far_side_xy, lawnmower, sparse_first
 from overfly.sensing.camera import Pose
@@ -149,8 +149,4 @@ def _estimate(task: Survey, site: Site, points: Floats, times_s: Floats) -> Floa
     )
     passed_s = np.full(grid.shape, np.inf)
     np.minimum.at(passed_s, (row, column), steps_s)
-    off_route = np.isinf(passed_s)
-    _, nearest = cv2.distanceTransformWithLabels(
-        off_route.astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
-    )
-    return passed_s[~off_route][nearest - 1]
+    return filled_from_nearest(passed_s, ~np.isinf(passed_s))

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from overfly.arrays import Floats, Mask
 from overfly.mission.grid import Grid
@@ -110,21 +108,3 @@ def registration_m(mean: Floats, seen: Mask, site: Site, world: World) -> tuple[
         # Central differences understate the slope of fine texture, so a whole step can overshoot.
         shift_m += 0.6 * step_m
     return float(shift_m[0]), float(shift_m[1])
-
-
-def confusion_counts(truth: NDArray[Any], predicted: NDArray[Any], classes: int) -> NDArray[np.int64]:
-    """[true class, predicted class]. Whatever is no class on either side, such as 255, is left out."""
-    both = (truth >= 0) & (truth < classes) & (predicted >= 0) & (predicted < classes)
-    pairs = truth[both].astype(np.int64) * classes + predicted[both].astype(np.int64)
-    return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
-
-
-def iou(counts: NDArray[Any]) -> Floats:
-    """[class]: intersection over union; NaN for a class that is neither present nor predicted."""
-    union = counts.sum(axis=0) + counts.sum(axis=1) - counts.diagonal()
-    return counts.diagonal() / np.where(union > 0, union, np.nan)
-
-
-def miou(counts: NDArray[Any]) -> float:
-    """The mean IoU of the classes that are present or predicted; NaN if nothing was counted."""
-    return float(np.nanmean(iou(counts))) if counts.any() else math.nan

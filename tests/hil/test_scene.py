@@ -7,7 +7,7 @@ from overfly.mission.grid import Grid
 from overfly.mission.spec import parse_mission
 from overfly.sensing.camera import Camera, Pose
 from overfly.sensing.observation import ClassObservation
-from overfly_hil import scene, score
+from overfly_hil import class_score, scene
 from overfly_hil.camera import PERFECT, ColourCamera, SimulatedCamera
 from overfly_hil.class_score import class_scores, commonest_class
 from overfly_hil.crops import generate_crops
@@ -153,10 +153,10 @@ def test_generated_crops_repeat_and_hold_their_weeds_in_patches():
 
 
 def test_iou_by_hand():
-    counts = score.confusion_counts(np.uint8([0, 0, 0, 1, 255]), np.uint8([0, 0, 1, 1, 1]), 3)
+    counts = class_score.confusion_counts(np.uint8([0, 0, 0, 1, 255]), np.uint8([0, 0, 1, 1, 1]), 3)
     assert counts.tolist() == [[2, 1, 0], [0, 1, 0], [0, 0, 0]]
-    assert score.iou(counts) == pytest.approx([2 / 3, 1 / 2, np.nan], nan_ok=True)
-    assert score.miou(counts) == pytest.approx(7 / 12)
+    assert class_score.iou(counts) == pytest.approx([2 / 3, 1 / 2, np.nan], nan_ok=True)
+    assert class_score.miou(counts) == pytest.approx(7 / 12)
 
 
 def test_frames_share_a_cells_vote_and_the_closest_is_judged_alone():

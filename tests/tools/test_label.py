@@ -88,14 +88,6 @@ def ask(url, name="", move=None, **headers):
         return reply.status, reply.read(), reply.headers
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 @pytest.fixture
 def page(browser):
     page, faults = browser.new_page(), []

@@ -37,14 +37,6 @@ X_M, Y_M = survey()[1].grid.centres()
 EASTWARDS = [Pose(n - 50, 15, max(10, 40 - n / 2), yaw_rad=math.pi / 2) for n in range(101)]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 @pytest.fixture
 def visit(browser, tmp_path):
     """Opens a report away from its folder and offline. Any error, dialog or request fails the test."""

@@ -68,15 +68,13 @@ def candidates(rgb: Picture, segmenter: Segmenter, count: int, rng: np.random.Ge
         segment = patch.segment(colours).view(np.uint8)
         if (area := cv2.countNonZero(segment)) >= LEAST_AREA_PX:
             corner = patch.window[1].start, patch.window[0].start
-            outline = cv2.findContours(segment, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner)[0][
-                0
-            ]
+            outlines, _ = cv2.findContours(segment, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner)
             around = [layers[row, column] for layers in surroundings]
             found[row, column] = Candidate(
                 row,
                 column,
                 area,
-                outline[:, 0].astype(np.int16),
+                outlines[0][:, 0].astype(np.int16),
                 np.concatenate([colours[row, column], *around, [np.log(area)]], dtype=np.float32),
                 np.zeros(1, np.float32) if latent is None else unit_vectors(at(latent, row, column)[None])[0],
                 at(probabilities, row, column).copy(),

@@ -8,7 +8,7 @@ import numpy as np
 from overfly.sensing.segmenter import Segmenter
 from overfly_export.learning.selection import likeliest
 from overfly_export.segmenter.examples import Example
-from overfly_hil.score import confusion_counts, iou
+from overfly_hil.class_score import confusion_counts, iou
 
 FEW_LABELS = 100  # with fewer, a few points of mIoU are chance
 

@@ -17,7 +17,7 @@ from overfly.errors import InputError
 from overfly_export.learning import importers_formats as formats
 from overfly_export.learning.fingerprints import mark_in
 from overfly_export.learning.importers_shapes import Drawing
-from overfly_export.learning.label_set import CLASS_LIST
+from overfly_export.segmenter.sources import CLASSES_FILE
 from overfly_hil.scene import UNLABELLED, read_mask
 
 MOST_FILE_BYTES = 64_000_000
@@ -95,7 +95,7 @@ class _Reader:
             raise InputError(f"{path} is damaged ({cause}); save it from its tool again") from None
 
     def _read_mask(self, path: Path) -> None:
-        image, listed = self._image(path, path.name), path.with_name(CLASS_LIST)
+        image, listed = self._image(path, path.name), path.with_name(CLASSES_FILE)
         names = self._classes
         if listed.is_file():
             names = tuple(_contents(listed).decode("utf-8-sig").strip().splitlines())[:UNLABELLED]

@@ -24,7 +24,8 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from overfly.arrays import Picture
 from overfly.errors import InputError
-from overfly.flight.folder import IMAGES, disk_errors, sync_folder, write_whole
+from overfly.files import sync_folder, write_whole
+from overfly.flight.folder import IMAGES, disk_errors
 from overfly_export.learning.fingerprints import fingerprint, marked
 from overfly_export.segmenter.sources import CLASSES_FILE
 from overfly_hil.scene import UNLABELLED
@@ -33,7 +34,6 @@ FORMAT = 1
 FOLDER = "labels"
 LOG = "labels.jsonl"
 MASKS = "masks"
-CLASS_LIST = CLASSES_FILE
 
 Source = Literal["person", "model", "truth"]
 
@@ -158,7 +158,7 @@ class LabelSet:
                 number += 1
             folder = self._import_folder(number)
             folder.mkdir(parents=True)
-            write_whole(folder / CLASS_LIST, class_list(self.classes))
+            write_whole(folder / CLASSES_FILE, class_list(self.classes))
             for image, mask in masks.items():
                 png = io.BytesIO()
                 Image.fromarray(mask).save(png, "PNG")
@@ -250,7 +250,7 @@ class LabelSet:
 
 
 def class_list(classes: Sequence[str]) -> bytes:
-    """The text of CLASS_LIST: a mask's value is the line's number, from 0."""
+    """The text of CLASSES_FILE: a mask's value is the line's number, from 0."""
     return "".join(f"{name}\n" for name in classes).encode()
 
 

@@ -5,7 +5,6 @@ A pose can be wrong by more than a weed's width. So each view is first slid unti
 the tile. One that matches nowhere stays out of that tile, and keeps its own prediction there.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -20,12 +19,19 @@ from overfly.maps.semantic import LogOdds, ScoreLayers
 from overfly.sensing.posed import PosedImage
 from overfly.sensing.segmenter import Segmenter
 from overfly_export.learning.selection import SHARE, choose_pseudo, likeliest
-from overfly_export.learning.views import POSE_ERROR_M, Labels, View, carried, has_reading, match, moved
+from overfly_export.learning.views import (
+    Labels,
+    View,
+    carried,
+    has_reading,
+    match,
+    moved,
+    slide_for,
+)
 from overfly_hil.scene import UNLABELLED
 
 PIXELS_EACH = 1000  # the thesis's alpha
 TILE_PX = 256
-MOST_SLIDE_PX = 96
 PATCH_PX, LEAST_PATCH_PX = 48, 8  # from the middle of what is matched to its edge
 VIEWS_KEPT = 48  # in memory
 MOST_SPAN = 8  # a view that spans more than this many usual ones is too high or too oblique to fuse
@@ -90,17 +96,15 @@ def render(images: Sequence[PosedImage], segmenter: Segmenter) -> dict[str, Rend
         view = views[index]
         rgb = view.picture(images[index])
         probabilities, uncertainty, _ = segmenter(rgb)
-        layers, reading = (
-            [cv2.resize(one, view.shape[::-1]) for one in (*probabilities, uncertainty)],
-            has_reading(rgb),
-        )
+        layers = [cv2.resize(one, view.shape[::-1]) for one in (*probabilities, uncertainty)]
+        reading = has_reading(rgb)
         if view.name not in rendered:
             own = np.where(reading, likeliest(probabilities, view.shape), np.uint8(UNLABELLED))
             rendered[view.name] = Rendered(own, layers[-1].copy())
         return _Seen(np.maximum(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), 1) * reading, layers)
 
     cell_m = float(np.median([view.metres_per_pixel for view in views]))
-    slide_px = min(math.ceil(POSE_ERROR_M / cell_m) + 1, MOST_SLIDE_PX)
+    slide_px = slide_for(cell_m)
     for (north, east), members in sorted(_tiles(views, cell_m * TILE_PX).items()):
         if len(members) > 1:
             to_tile = moved(-east * TILE_PX, -north * TILE_PX) @ np.diag([1 / cell_m, 1 / cell_m, 1])
@@ -192,7 +196,6 @@ def _paint(image: Rendered, view: View, tile: _Tile, into: Floats) -> None:
 
 def _box(points: Floats, shape: tuple[int, int]) -> tuple[list[int], tuple[int, ...]]:
     """The first (column, row) and the (width, height) of the pixels of `shape` around these points."""
-    first, last = np.clip([np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))], 0, shape[::-1]).astype(
-        int
-    )
+    corners = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
+    first, last = np.clip(corners, 0, shape[::-1]).astype(int)
     return first.tolist(), tuple((last - first).tolist())

@@ -23,6 +23,7 @@ from overfly_export.learning.flights import LabelledFlight, card_of, classes_for
 from overfly_export.learning.pseudo import pseudo_labels
 from overfly_export.learning.teaching import Material
 from overfly_export.learning.views import Labels, evenly
+from overfly_export.run import require_place
 from overfly_export.segmenter.examples import COARSER, Example
 from overfly_export.segmenter.fit import Budget
 from overfly_export.segmenter.lesson import Lesson
@@ -153,9 +154,7 @@ class _Learning:
 
 
 def _require_new(out: Path) -> None:
-    folder = out.absolute().parent
-    if out.suffix.lower() != ".onnx" or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"cannot write a model to {out}; give --out an .onnx file in a folder that exists")
+    require_place(out, ".onnx")
     for path in filter(os.path.lexists, (out, out.with_suffix(".json"))):
         raise InputError(f"{path} exists, and retraining never replaces a model; give --out a new name")
 

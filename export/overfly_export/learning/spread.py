@@ -17,7 +17,16 @@ from overfly.arrays import Floats, Ints, Mask, Picture
 from overfly.sensing.posed import PosedImage
 from overfly_export.learning.label_set import Answer
 from overfly_export.learning.segments import Patch, depths_px, lab
-from overfly_export.learning.views import POSE_ERROR_M, Labels, View, carried, has_reading, match, moved
+from overfly_export.learning.views import (
+    POSE_ERROR_M,
+    Labels,
+    View,
+    carried,
+    has_reading,
+    match,
+    moved,
+    slide_for,
+)
 from overfly_hil.scene import UNLABELLED
 
 SEGMENT_WEIGHT, SEGMENT_FADE_PX = 0.9, 30.0
@@ -29,7 +38,6 @@ PRIOR_POWER = 0.5  # at 0 plants spread onto the soil around them, and at 1 soil
 MIXING_ROUNDS = 8
 COLOUR_STEPS = (8, 2, 2)  # the bins of Lab
 MATCH_PX = 20  # from the middle of what is matched to its edge
-MOST_SLIDE_PX = 96
 MOST_COARSER = 2.5  # between two views, past which they show different things
 MOST_OTHER_VIEWS = 4
 
@@ -51,10 +59,8 @@ def spread(
     other_views: bool = True,
 ) -> dict[str, Labels]:
     """For the images that get any label. Only an answer's own pixel has the weight 1."""
-    views, numbers = (
-        {image.name: View(image) for image in images},
-        {name: i for i, name in enumerate(classes)},
-    )
+    views = {image.name: View(image) for image in images}
+    numbers = {name: i for i, name in enumerate(classes)}
     seeds: dict[str, list[_Seed]] = defaultdict(list)
     for answer in answers:
         if answer.label in numbers and answer.image in views:
@@ -135,7 +141,7 @@ def _found(seed: _Seed, view: View, colours: Picture, other: View, its_colours: 
     """The seed in another view: where its surroundings match, or where no error of pose can matter."""
     across = other.from_ground @ view.to_ground
     guess = carried(across, (seed.column, seed.row)).round()
-    slide_px = min(math.ceil(POSE_ERROR_M / other.metres_per_pixel) + 1, MOST_SLIDE_PX)
+    slide_px = slide_for(other.metres_per_pixel)
 
     def cut(picture: Picture, into: Floats, reach: int) -> Picture:
         into, size = moved(*(reach - guess)) @ into, (2 * reach + 1,) * 2
@@ -152,9 +158,8 @@ def _found(seed: _Seed, view: View, colours: Picture, other: View, its_colours: 
 
 def _painted(colours: Picture, seeds: Sequence[_Seed], suits: dict[int, Mask]) -> Labels:
     kinds, shape = sorted({seed.kind for seed in seeds}), colours.shape[:2]
-    votes = np.zeros(
-        (len(kinds) + 1, *shape), np.float32
-    )  # the last stays empty, as runner-up to a lone class
+    # The last stays empty, as runner-up to a lone class.
+    votes = np.zeros((len(kinds) + 1, *shape), np.float32)
     bins = _bins(colours)
     for seed in seeds:
         patch = Patch.around(seed.row, seed.column, shape)

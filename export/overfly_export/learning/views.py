@@ -18,6 +18,7 @@ from overfly.sensing.posed import PosedImage
 from overfly_hil.scene import UNLABELLED
 
 POSE_ERROR_M = 0.5  # how far two images may disagree on where a point of the ground is
+MOST_SLIDE_PX = 96
 LEAST_MATCH = 0.75  # the correlation at which two pictures show the same ground
 LEAST_HEIGHT_M = 0.1  # from the ground itself, nothing could be projected
 BLACK = 6  # grey levels: no reading, after JPEG
@@ -82,6 +83,11 @@ def moved(x: float, y: float) -> Floats:
 
 def has_reading(rgb: Picture) -> Mask:
     return np.asarray(cv2.inRange(rgb, (0, 0, 0), (BLACK,) * 3) == 0)
+
+
+def slide_for(metres_per_pixel: float) -> int:
+    """The pixels by which a view may have to slide to `match` another."""
+    return min(math.ceil(POSE_ERROR_M / metres_per_pixel) + 1, MOST_SLIDE_PX)
 
 
 def match(patch: Picture, around: Picture) -> Floats | None:

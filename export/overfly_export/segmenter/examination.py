@@ -15,8 +15,8 @@ from torch import Tensor
 from overfly.arrays import Floats
 from overfly_export.segmenter.network import Network, agreed, entropy, normalised
 from overfly_export.segmenter.sampler import Crop
+from overfly_hil.class_score import confusion_counts
 from overfly_hil.scene import UNLABELLED
-from overfly_hil.score import confusion_counts
 
 MOST_PIXELS = 400_000
 CALIBRATION_PIXELS = 20_000

@@ -51,11 +51,9 @@ class Fit:
         self._weights = np.zeros(UNLABELLED + 1, np.float32)
         rarity = sampler.shares.max() / np.maximum(sampler.shares, 1e-12)
         self._weights[: len(rarity)] = np.minimum(rarity**RARITY, MOST_WEIGHT)
-        self.steps, self.done, self.loss = (
-            0,
-            0.0,
-            0.0,
-        )  # `done` is the share of the budget; `loss` is smoothed
+        self.steps = 0
+        self.done = 0.0  # the share of the budget
+        self.loss = 0.0  # smoothed
 
     def run(self, budget: Budget, on_step: Callable[["Fit"], None] = lambda fit: None) -> None:
         """Steps count from the very start, and seconds from now. The members of an ensemble take turns."""

@@ -16,6 +16,7 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from overfly.arrays import Floats
 from overfly.models.segmenter import SegmenterManifest, save_segmenter
@@ -27,7 +28,7 @@ from overfly_export.segmenter.fit import Budget, Fit
 from overfly_export.segmenter.model import float_graph, frame_ms, int8_graph
 from overfly_export.segmenter.network import MEAN, STD, Network, Shape, normalised
 from overfly_export.segmenter.sampler import Crop, Sampler
-from overfly_hil.score import confusion_counts, iou, miou
+from overfly_hil.class_score import confusion_counts, iou, miou
 
 TILE_PX = 128
 TILES, LEAST_TILES = 64, 8  # at each ground resolution
@@ -106,10 +107,8 @@ class Lesson:
                     >= miou(np.sum(_counts(graph, tiles, network), 0)) - INT8_MIOU_LOSS
                 ):
                     graph, counts, precision = smaller, its_counts, "int8"
-        total = np.sum(counts, axis=0)
         scores = {
-            "miou": plain(miou(total)),
-            "iou": dict(zip(self.classes, map(plain, iou(total)), strict=True)),
+            **iou_scores(np.sum(counts, axis=0), self.classes),
             "calibration_error": plain(marks.calibration_error),
             "auroc": plain(marks.auroc),
             "precision": precision,
@@ -141,6 +140,11 @@ class Lesson:
 def plain(score: float) -> float | None:
     """As JSON can hold it."""
     return None if math.isnan(score) else round(float(score), 4)
+
+
+def iou_scores(counts: NDArray[Any], classes: Sequence[str]) -> dict[str, Any]:
+    """From [true class, predicted class]."""
+    return {"miou": plain(miou(counts)), "iou": dict(zip(classes, map(plain, iou(counts)), strict=True))}
 
 
 def _counts(graph: bytes, tiles: list[list[Crop]], network: Network) -> list[Any]:

@@ -1,6 +1,5 @@
 """A whole run of `train segmenter`: checks first, then learning with checkpoints, and the model last."""
 
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from overfly.errors import InputError
 from overfly.models.segmenter import SegmenterManifest, read_manifest
-from overfly_export.run import Run, write_curve
+from overfly_export.run import Run, require_place, write_curve
 from overfly_export.segmenter.course import Course
 from overfly_export.segmenter.examination import Answers
 from overfly_export.segmenter.examples import Example, class_counts, matched
@@ -27,15 +26,8 @@ LEAST_LEARNING = 0.25  # of the time, even if that overruns
 class _Run(Run):
     def _require_path(self, out: Path, planner: str) -> None:
         """Only a model that was trained here is replaced."""
-        folder, manifest = out.absolute().parent, out.with_suffix(".json")
-        if (
-            out.suffix.lower() != ".onnx"
-            or out.is_dir()
-            or not (folder.is_dir() and os.access(folder, os.W_OK))
-        ):
-            raise InputError(
-                f"cannot write a model to {out}; give --out an .onnx file in a folder that exists"
-            )
+        require_place(out, ".onnx")
+        manifest = out.with_suffix(".json")
         for path in filter(Path.exists, (out, manifest)):
             try:
                 ours = read_manifest(manifest).sha256 is not None

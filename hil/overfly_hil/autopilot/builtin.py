@@ -11,7 +11,8 @@ from overfly_hil.autopilot.navigator import Navigator
 from overfly_hil.autopilot.params import Params, battery_params
 from overfly_hil.autopilot.rangefinder import Rangefinder
 from overfly_hil.autopilot.storage import FENCE, MISSION, Item, Storage, Transfer
-from overfly_hil.autopilot.telemetry import LAYOUTS, Streams, Telemetry
+from overfly_hil.autopilot.streams import Streams
+from overfly_hil.autopilot.telemetry import LAYOUTS, Telemetry
 from overfly_hil.autopilot.wire import (
     COMPONENT,
     EVENT,

@@ -5,7 +5,7 @@ import math
 from overfly_hil.autopilot.airframe import Airframe, Origin
 from overfly_hil.autopilot.commander import Commander, Mode
 from overfly_hil.autopilot.navigator import Navigator
-from overfly_hil.autopilot.telemetry import Streams
+from overfly_hil.autopilot.streams import Streams
 from overfly_hil.autopilot.wire import Layout, Link, Message, mav, sender
 
 COMMAND_ACK = Layout.of("COMMAND_ACK")
@@ -22,12 +22,8 @@ class Commands:
     def __init__(
         self, airframe: Airframe, commander: Commander, navigator: Navigator, origin: Origin
     ) -> None:
-        self._airframe, self._commander, self._navigator, self._origin = (
-            airframe,
-            commander,
-            navigator,
-            origin,
-        )
+        self._airframe, self._commander = airframe, commander
+        self._navigator, self._origin = navigator, origin
 
     def handle(self, message: Message, link: Link, streams: Streams, time_ms: int) -> None:
         command = message.command

@@ -28,13 +28,8 @@ class Navigator:
         storage: Storage,
         emit: Callable[[Event], None],
     ) -> None:
-        self._airframe, self._origin, self._params, self._storage, self._emit = (
-            airframe,
-            origin,
-            params,
-            storage,
-            emit,
-        )
+        self._airframe, self._origin, self._params = airframe, origin, params
+        self._storage, self._emit = storage, emit
         self.home: Point = airframe.position
         self.fence = Fence(storage.items[FENCE], origin, params)
         self.feasible = False

@@ -21,7 +21,6 @@ class Rangefinder:
         range_m = 0.0
         for _ in range(3):
             range_m = (at.z_m - ground_m(at.x_m + east * range_m, at.y_m + north * range_m)) / max(-up, 0.1)
-        range_m += Random(at.z_m).gauss(
-            0.0, self.noise_m
-        )  # it repeats, with no state to share between flights
+        # Seeded by the height, so that it repeats with no state to share between flights.
+        range_m += Random(at.z_m).gauss(0.0, self.noise_m)
         return min(max(self.spoil(range_m) if self.spoil else range_m, 0.0), self.reach_m)

@@ -77,6 +77,7 @@ def main(port: str, folder: str, fault: str) -> None:
 
         with patch("cv2.VideoCapture", lambda source: driver):
             camera = open_camera(SETUP.mission.sensor, clock.now)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a pool's worker hands down that it is ignored
     signal.signal(signal.SIGUSR1, begin_fault)
     event.register("numba:compiler_lock", OnCompile(lambda: loads_in_flight.append(flying.is_set())))
     with closing(open_transport(f"{port},{BAUD}")) as transport:

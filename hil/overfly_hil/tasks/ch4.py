@@ -18,7 +18,7 @@ from overfly.maps.views import Reward, scalar_view
 from overfly.mission.grid import Grid
 from overfly.planners.base import Task
 from overfly.planners.moves import Lattice
-from overfly_hil.tasks import fields as generate
+from overfly_hil.tasks import fields
 from overfly_hil.tasks.trial import Record, Trial, cell_poses
 
 SIDE = 15
@@ -64,7 +64,7 @@ class Ch4(Trial):
         prior: tuple[float, float] = PRIOR,
     ) -> None:
         field_draw, self._noise = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(2))
-        self.truth = generate.split(field_draw, SIDE) if truth is None else truth
+        self.truth = fields.split(field_draw, SIDE) if truth is None else truth
         self.map = KalmanMap(GRID, 0.5, matern32(GRID, *prior))
         self.lattice, self.start, self.budget = lattice(), np.array(START), BUDGET_S
         self.task = Task(moves=self.lattice, seed=seed, cost_offset=1.0, early=False)

@@ -18,7 +18,7 @@ from overfly.maps.views import Reward, class_view, scalar_view
 from overfly.mission.grid import Grid
 from overfly.planners.base import Task
 from overfly.planners.moves import Lattice
-from overfly_hil.tasks import fields as generate
+from overfly_hil.tasks import fields
 from overfly_hil.tasks.trial import Record, Trial, cell_poses
 
 SIDE = 20
@@ -63,7 +63,7 @@ class _Ch5(Trial):
         self.lattice, self.budget, self._reward = lattice(), BUDGET_S, reward
         self.task = Task(moves=self.lattice, seed=seed)
         self.start = draw.choice(self.lattice.poses)
-        self._field = generate.gaussian(draw, SIDE, draw.uniform(*SLOPES))
+        self._field = fields.gaussian(draw, SIDE, draw.uniform(*SLOPES))
         self.threshold = draw.uniform(*THRESHOLDS) if varying else THRESHOLD
         self.length = draw.uniform(*LENGTHS) if varying else LENGTH
 

@@ -6,7 +6,6 @@ either replaces all of it or none.
 
 import contextlib
 import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from overfly.errors import InputError
+from overfly.files import write_whole
 from overfly.mission.sections import read_text
 
 FORMAT_VERSION = 1
@@ -86,15 +86,3 @@ def save_model(path: Path, weights: bytes, suffix: str, **fields: Any) -> None:
     write_whole(path, manifest.model_dump_json(indent=2).encode() + b"\n")
     if old and old.weights != manifest.weights and old.weights == f"{path.stem}-{old.sha256[:8]}{suffix}":
         (path.parent / old.weights).unlink(missing_ok=True)
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -10,7 +10,6 @@ from overfly.models.manifest import SHIPPED, Model, load_model
 from overfly.models.session import Session, gist, open_session
 
 INPUTS = ("view", "moves", "status")
-OUTPUTS = ("logits", "values")
 
 Shapes = Sequence[Sequence[int | str]]  # of the inputs, in order. An axis of any length has a name
 

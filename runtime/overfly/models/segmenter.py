@@ -26,9 +26,10 @@ from pydantic import (
 
 from overfly.arrays import Floats
 from overfly.errors import InputError
+from overfly.files import write_whole
 from overfly.mission.sections import nearest_name, read_text
 from overfly.mission.spec_sensor import SHIPPED_SEGMENTER
-from overfly.models.manifest import SHIPPED, write_whole
+from overfly.models.manifest import SHIPPED
 from overfly.models.segmenter_graph import Graph
 
 FORMAT_VERSION = 1

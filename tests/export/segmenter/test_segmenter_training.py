@@ -26,9 +26,9 @@ from overfly_export.segmenter.model import float_graph, read_network
 from overfly_export.segmenter.network import Network, Shape, agreed, normalised
 from overfly_export.segmenter.sampler import Sampler
 from overfly_export.segmenter.train import train
+from overfly_hil.class_score import confusion_counts, miou
 from overfly_hil.crops import generate_crops
 from overfly_hil.scene import Scene
-from overfly_hil.score import confusion_counts, miou
 from overfly_tools.cli import run
 
 CLASSES = ("sand", "grass", "water")

@@ -61,9 +61,7 @@ class Benchmark:
     notes: tuple[str, ...]
     setup: dict[str, Any]
     planners: tuple[str, ...] = ()  # by default; if none, all that are not learned
-    own: dict[str, Callable[[Any], Record]] = field(
-        default_factory=dict
-    )  # entrants that fly a trial themselves
+    own: dict[str, Callable[[Any], Record]] = field(default_factory=dict)  # they fly a trial themselves
 
 
 def define(name: str, *, missions: int | None = None, seed: int = 0, **options: Any) -> Benchmark:

@@ -21,8 +21,8 @@ from overfly.planners.horizon import ROUNDING
 from overfly.planners.moves import Lattice
 from overfly_hil.tasks.fields import bumps
 from overfly_hil.tasks.trial import Trial
-from overfly_tools.bench import fields as generate
 from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, Scenario, mission_seed
+from overfly_tools.bench.fields import checked, read_arrays
 
 SIDE = 30
 SPACING = 1 / (SIDE - 1)
@@ -85,10 +85,8 @@ def benchmark(
         raise InputError(f"a budget of {bad[0]:g} is out of range; give one from {shortest:g} to 30")
     saved, truths = {}, [None] * (missions or MISSIONS)
     if fields is not None:
-        saved = generate.read_arrays(Path(fields), "fields", ("trace_", "time_"))
-        truths = [
-            field.T for field in generate.checked(Path(fields), "fields", saved["fields"], SIDE, missions)
-        ]
+        saved = read_arrays(Path(fields), "fields", ("trace_", "time_"))
+        truths = [field.T for field in checked(Path(fields), "fields", saved["fields"], SIDE, missions)]
     metrics = (
         Metric("final_trace", "trace", 2),
         Metric("final_rmse", "RMSE", 3),

@@ -6,8 +6,8 @@ from pathlib import Path
 from overfly.arrays import Floats
 from overfly.errors import InputError
 from overfly_hil.tasks.ch4 import BUDGET_S, HEIGHTS_M, SIDE, THRESHOLD, Ch4
-from overfly_tools.bench import fields as generate
 from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, Scenario, mission_seed
+from overfly_tools.bench.fields import checked, read_arrays
 
 MISSIONS = 40
 
@@ -40,7 +40,7 @@ def benchmark(*, missions: int | None = None, seed: int = 0, fields: Path | str 
 
 
 def _read(path: Path, missions: int | None) -> Floats:
-    truths = generate.checked(path, "split", generate.read_arrays(path, "split")["split"], SIDE, missions)
+    truths = checked(path, "split", read_arrays(path, "split")["split"], SIDE, missions)
     if (dull := truths.max(axis=(1, 2)) < THRESHOLD).any():
         raise InputError(
             f"{path}: split[{dull.argmax()}] has no cell of {THRESHOLD} or more to score; drop it"

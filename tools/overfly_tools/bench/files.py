@@ -19,5 +19,5 @@ def require_writable(path: Path | None, option: str, suffix: str) -> None:
         raise InputError(f"{option} would overwrite {path}; give it a {suffix} file")
 
 
-def write_json(path: Path, document: dict[str, Any], indent: int | None = None) -> None:
+def write_json(path: Path, document: Any, indent: int | None = None) -> None:
     path.write_text(json.dumps(document, indent=indent) + "\n", encoding="utf-8")

@@ -22,9 +22,9 @@ from overfly.planners.laip.table import Table, load_table, shipped
 from overfly.planners.moves import Lattice
 from overfly_hil.outbreak import SIDE, disease_field
 from overfly_hil.tasks.trial import Record, Trial, cell_poses
-from overfly_tools.bench import fields as generate
 from overfly_tools.bench import sampling
 from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, Scenario, mission_seed
+from overfly_tools.bench.fields import checked, read_arrays
 from overfly_tools.bench.trial import record_of
 
 GRID = Grid(0.0, 0.0, 1.0, SIDE, SIDE)
@@ -166,7 +166,7 @@ def benchmark(
 
 def _read(path: Path, missions: int | None) -> list[Mask]:
     """Waterberry Farms' arrays are [field, x, y], with 1 for healthy."""
-    health = generate.checked(path, "fields", generate.read_arrays(path, "fields")["fields"], SIDE, missions)
+    health = checked(path, "fields", read_arrays(path, "fields")["fields"], SIDE, missions)
     if (well := health.min(axis=(1, 2)) >= 1).any():
         raise InputError(
             f"{path}: fields[{well.argmax()}] has no diseased cell, one below 1, to find; drop it"

@@ -4,7 +4,6 @@ A study is a set of methods that differ in one thing. The figures are saved as e
 run can be resumed, and a later one can add planners or seeds without repeating anything.
 """
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -14,13 +13,13 @@ from typing import Any, get_args
 from overfly.errors import InputError
 from overfly.mission.sections import nearest_name
 from overfly.mission.spec import Score
-from overfly.models.manifest import write_whole
 from overfly.planners.registry import PLANNERS
 from overfly_export.learning.selection import PSEUDO_RULES, RULES
 from overfly_tools.bench.learning_figures import Curves, summary
 from overfly_tools.bench.learning_ground import Setup, ground_of
 from overfly_tools.bench.learning_labels import Allowance
 from overfly_tools.bench.learning_trial import BASELINES, COVERAGE, Method, rows_of
+from overfly_tools.bench.resuming import require_same, save, saved_run
 from overfly_tools.bench.runner import run_jobs
 
 USUAL_PLANNERS = (COVERAGE, "frontier", "route")
@@ -124,8 +123,7 @@ def bench_learning(
     on_progress(0, len(left))
     for count, rows in enumerate(run_jobs(work, jobs=jobs, scheduler=scheduler) if work else (), 1):
         curves.setdefault(left[count - 1][0], []).extend(rows)
-        if path:
-            write_whole(path, json.dumps(_document(about, curves)).encode() + b"\n")
+        save(path, _document(about, curves))
         on_progress(count, len(left))
     return _document(about, curves)
 
@@ -136,17 +134,12 @@ def _document(about: dict[str, Any], curves: Curves) -> dict[str, Any]:
 
 
 def _earlier(path: Path | None, setup: Setup, methods: dict[str, Any]) -> tuple[dict[str, Any], Curves]:
-    if path is None:
-        raise InputError("--resume goes on from a run's figures; give their file with --json")
-    try:
-        document = json.loads(path.read_text(encoding="utf-8-sig"))
+    with saved_run(path, "learning benchmark") as document:
         before, curves = {name: dict(one) for name, one in document["methods"].items()}, document["curves"]
-        compared = [(asdict(Setup(**document["setup"])), asdict(setup))]
+        saved_setup = Setup(**document["setup"])
         _document({}, curves)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, StopIteration):
-        raise InputError(f"{path} holds no learning benchmark to go on from; leave out --resume") from None
-    for old, new in compared + [(before[name], methods[name]) for name in methods if name in before]:
-        for key in new:
-            if old.get(key) != new[key]:
-                raise InputError(f"{path} is of a run with {key} {old.get(key)}; give the same to resume it")
+    require_same(path, asdict(saved_setup), asdict(setup))
+    for name in methods:
+        if name in before:
+            require_same(path, before[name], methods[name])
     return before, curves

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from overfly.arrays import Floats
+from overfly.text import printable
 from overfly_tools.bench import show
 from overfly_tools.bench.campaign import interval
 
@@ -119,7 +120,7 @@ def table(document: dict[str, Any]) -> str:
         *NOTES,
         *(RACE_NOTES if races else ()),
     ]
-    return "\n".join(map(show.printable, lines))
+    return "\n".join(map(printable, lines))
 
 
 def _cell(figure: dict[str, Any] | None, sign: str = "", scale: float = 100, digits: int = 1) -> str:

@@ -23,12 +23,12 @@ from overfly.sensing.posed import PosedImage
 from overfly_export.learning.retrain import FIRST_SHARE
 from overfly_export.segmenter.examples import Example
 from overfly_export.segmenter.fit import Budget
-from overfly_export.segmenter.lesson import Lesson, plain
+from overfly_export.segmenter.lesson import Lesson, iou_scores
 from overfly_export.segmenter.model import as_segmenter, read_network
 from overfly_export.segmenter.network import Network, Shape, normalised
 from overfly_export.segmenter.sampler import Crop
+from overfly_hil.class_score import confusion_counts
 from overfly_hil.scene import UNLABELLED
-from overfly_hil.score import confusion_counts, iou, miou
 from overfly_hil.world import DEFAULT_PIXEL_M
 from overfly_tools.bench.learning_flight import Flown, Lawnmower, colour_camera, fly
 from overfly_tools.bench.learning_ground import Ground, Setup, ground_of
@@ -183,7 +183,4 @@ def _marks(network: Network, ground: Ground) -> Row:
         logits = network.samples(torch.from_numpy(normalised(tile.image[None])))[0].mean(0).numpy()
         predicted = logits.argmax(0).repeat(network.stride, 0).repeat(network.stride, 1)
         counts += confusion_counts(tile.labels, predicted, len(ground.classes))
-    return {
-        "miou": plain(miou(counts)),
-        "iou": dict(zip(ground.classes, map(plain, iou(counts)), strict=True)),
-    }
+    return iou_scores(counts, ground.classes)

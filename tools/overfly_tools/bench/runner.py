@@ -1,5 +1,7 @@
 """Runs a benchmark's jobs, all of which are known beforehand."""
 
+import resource
+import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from overfly_export.workers import Result, do, open_workers, usable_cores
@@ -17,3 +19,9 @@ def run_jobs(
         jobs = max(1, min(jobs or usable_cores(), len(work)))
     with open_workers(jobs, scheduler, fresh=fresh) as run:
         yield from run(do, work)
+
+
+def peak_memory_mb() -> float:
+    """Of this process. Only in a `fresh` one is that a job's own."""
+    unit_bytes = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes / 1e6

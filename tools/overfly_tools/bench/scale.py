@@ -4,7 +4,6 @@ The large field is the small one repeated, so that the ground under the aircraft
 the size differs. Each size is flown in a fresh process, after a short flight that loads everything.
 """
 
-import resource
 import sys
 import tempfile
 import time
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from overfly_tools.bench.files import require_writable, write_json
-from overfly_tools.bench.runner import run_jobs
+from overfly_tools.bench.runner import peak_memory_mb, run_jobs
 
 SIDES = (100, 1000)  # in cells
 CELL_M = 2.0
@@ -59,14 +58,13 @@ def fly(side: int, kind: str, seed: int, budget_s: float = BUDGET_S) -> dict[str
         world, start_s = world_of(side), time.process_time()
         summary = simulate(mission, world, Path(folder, "flight"), seed=seed)
         whole_s = time.process_time() - start_s
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
         "cells": side**2,
         "flight_s": summary["flight_time_s"],
         "frame_ms": summary["frame_ms"]["p50"],
         "replan_ms": summary["replan_ms"]["p50"],
         "whole_s": whole_s,
-        "memory_mb": peak / 1e6,
+        "memory_mb": peak_memory_mb(),
     }
 
 

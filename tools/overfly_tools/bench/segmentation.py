@@ -4,7 +4,6 @@ The studies share their trainings, and each training's figures are saved as it e
 and a later one can add a study without repeating anything.
 """
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -12,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from overfly.errors import InputError
-from overfly.models.manifest import write_whole
 from overfly_export.segmenter.bayesian import PLACEMENTS
 from overfly_export.segmenter.network import USUAL_PASSES, Shape
+from overfly_tools.bench.resuming import require_same, save, saved_run
 from overfly_tools.bench.runner import run_jobs
 from overfly_tools.bench.segmentation_trial import PASSES, Row, Setup, grounds, rows_of
+from overfly_tools.bench.show import aligned
 
 GENERATED, GENERATED_TEST = ("crops:2000-2011",), ("crops:3000-3005",)
 USUAL_STUDIES = ("networks", "passes")
@@ -96,9 +96,9 @@ def bench_segmentation(
     on_progress(0, len(left))
     for done, (training, rows) in enumerate(zip(left, run_jobs(work, jobs=jobs), strict=True), 1):
         trainings[training] = rows
-        _written(path, _document(setup, chosen, trainings))
+        save(path, _document(setup, chosen, trainings))
         on_progress(done, len(left))
-    return _written(path, _document(setup, chosen, trainings))
+    return save(path, _document(setup, chosen, trainings))
 
 
 def table(document: dict[str, Any]) -> str:
@@ -114,11 +114,7 @@ def table(document: dict[str, Any]) -> str:
         for name, row in rows.items():
             shares = [row["miou"], *row["iou"].values(), *(row[key] for key in COLUMNS)]
             cells.append([name, *map(_shown, shares), _shown(row["frame_ms"], 1), str(row["steps"])])
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines += [
-            "",
-            *("  ".join([line[0].ljust(first), *map(str.rjust, line[1:], widths)]) for line in cells),
-        ]
+        lines += ["", *aligned(cells)]
     if found := document["small_against_erfnet"]:
         lines += [
             "",
@@ -130,12 +126,6 @@ def table(document: dict[str, Any]) -> str:
 
 def _shown(number: float | None, places: int = 3, sign: str = "") -> str:
     return "-" if number is None else f"{number:{sign}.{places}f}"
-
-
-def _written(path: Path | None, document: dict[str, Any]) -> dict[str, Any]:
-    if path:
-        write_whole(path, json.dumps(document).encode() + b"\n")
-    return document
 
 
 def _document(setup: Setup, chosen: dict[str, dict[str, Entry]], trainings: Trainings) -> dict[str, Any]:
@@ -161,18 +151,7 @@ def _against(rows: dict[str, Row], passes: int) -> dict[str, float | None]:
 
 
 def _earlier(path: Path | None, setup: Setup) -> Trainings:
-    if path is None:
-        raise InputError("--resume goes on from a run's figures; give their file with --json")
-    try:
-        document = json.loads(path.read_text(encoding="utf-8-sig"))
-        before, trainings = Setup(**document["setup"]), dict(document["trainings"])
-    except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(
-            f"{path} holds no segmentation benchmark to go on from; leave out --resume"
-        ) from None
-    for name, value in json.loads(json.dumps(asdict(setup))).items():
-        if getattr(before, name) != value:
-            raise InputError(
-                f"{path} is of a run with {name} {getattr(before, name)}; give the same to resume it"
-            )
+    with saved_run(path, "segmentation benchmark") as document:
+        saved_setup, trainings = Setup(**document["setup"]), dict(document["trainings"])
+    require_same(path, asdict(saved_setup), asdict(setup))
     return trainings

@@ -16,13 +16,12 @@ from overfly.errors import InputError
 from overfly_export.segmenter.examination import Answers
 from overfly_export.segmenter.examples import Example, matched
 from overfly_export.segmenter.fit import Budget
-from overfly_export.segmenter.lesson import Lesson, plain
+from overfly_export.segmenter.lesson import Lesson, iou_scores, plain
 from overfly_export.segmenter.model import float_graph, frame_ms
 from overfly_export.segmenter.network import Network, Shape
 from overfly_export.segmenter.sampler import Crop, Sampler
 from overfly_export.segmenter.sources import load_scenes
 from overfly_hil.scene import UNLABELLED, Scene
-from overfly_hil.score import iou, miou
 
 TILE_PX = 160
 TEST_SHARE = 1 / 3
@@ -86,8 +85,7 @@ def _marked(network: Network, lesson: Lesson, tiles: list[Crop], timed: bool) ->
         samples = count * len(answers.logits) // most
         marks = answers.first(samples).marks(held.first(samples).temperature())
         rows[str(count)] = {
-            "miou": plain(miou(marks.counts)),
-            "iou": dict(zip(network.classes, map(plain, iou(marks.counts)), strict=True)),
+            **iou_scores(marks.counts, network.classes),
             "calibration_error": plain(marks.calibration_error),
             "auroc": plain(marks.auroc),
             "entropy_auroc": plain(marks.entropy_auroc),

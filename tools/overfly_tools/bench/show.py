@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from overfly.text import printable
 from overfly_tools.bench.campaign import Benchmark, Metric, Scenario
 
 COLOURS = ("#1560d0", "#7d8790", "#b8860b", "#8c1230", "#1b8a5a", "#8a4fc7", "#e0620d", "#0f9bb0", "#17212b")
@@ -68,10 +69,6 @@ def _cell(row: dict[str, Any], metric: Metric, sign: str = "") -> str:
 def _title(benchmark: Benchmark, scenario: Scenario) -> str:
     count = len(scenario.trials)
     return f"{benchmark.title}, {scenario.name}: {count} mission{'s' * (count > 1)}"
-
-
-def printable(words: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in words)
 
 
 def curves_svg(benchmark: Benchmark, results: dict[str, Any]) -> str:

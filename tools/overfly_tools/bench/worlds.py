@@ -9,6 +9,7 @@ from PIL import Image
 
 from overfly.arrays import Floats, Mask
 from overfly.errors import InputError
+from overfly.nearest import filled_from_nearest
 from overfly_hil.tasks.ch5 import Labels
 from overfly_hil.tasks.fields import unit_range
 
@@ -65,8 +66,5 @@ def _largest_square(path: Path, values: np.ndarray, valid: Mask, side: int) -> n
     if 2 * reach + 1 < side:
         raise InputError(f"{path} holds no square of data {side} pixels wide; give a larger one")
     row, column = np.unravel_index(depth.argmax(), depth.shape)
-    _, nearest = cv2.distanceTransformWithLabels(
-        (~valid).astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-    )
-    filled = values[valid][nearest - 1]
+    filled = filled_from_nearest(values, valid)
     return filled[row - reach : row + reach + 1, column - reach : column + reach + 1]

@@ -1,18 +1,14 @@
 """`overfly hil faults`: flies the named faults, or random flights, and prints what came of each."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from overfly.errors import InputError, OverflyError
-
-if TYPE_CHECKING:
-    from overfly_hil.faults import Verdict
+from overfly_tools.bench.files import require_writable, write_json
 
 ROW = "{:<33} {:>6}  {:<22} {}"
 
@@ -32,6 +28,7 @@ def faults(
 ) -> None:
     """Fly every fault against the built-in autopilot, and judge each flight by the safety rules."""
     from overfly_hil.faults import SCENARIOS, random_flight, run_scenario
+    from overfly_tools.bench.runner import run_jobs
 
     names = [name for name in SCENARIOS if name.startswith(only or "")]
     if only and random:
@@ -40,16 +37,15 @@ def faults(
         )
     if not names:
         raise InputError(f"there is no fault {only!r}: choose from {', '.join(SCENARIOS)}")
-    if json_file and (json_file.is_dir() or not json_file.parent.is_dir()):
-        raise InputError(f"cannot write {json_file}: give --json a file in a folder that exists")
+    require_writable(json_file, "--json", ".json")
 
+    if random:
+        flights = [partial(random_flight, seed + number) for number in range(random)]
+    else:
+        flights = [partial(run_scenario, name, seed) for name in names]
     print(ROW.format("fault", "flew", "ended", "result"))
     verdicts = []
-    for verdict in (
-        _fly(random_flight, range(seed, seed + random), jobs)
-        if random
-        else _fly(partial(run_scenario, seed=seed), names, jobs)
-    ):
+    for verdict in run_jobs(flights, jobs=jobs):
         verdicts.append(verdict)
         name = f"seed {verdict.seed}" if random else verdict.name
         result = "pass" if verdict.passed else f"FAIL: {'; '.join(verdict.failures)}"
@@ -58,19 +54,9 @@ def faults(
         print(ROW.format(name, f"{verdict.flight_s:.0f} s", verdict.end_reason, result), flush=True)
     if json_file:
         results = [{**asdict(verdict), "passed": verdict.passed} for verdict in verdicts]
-        json_file.write_text(json.dumps(results, indent=1), encoding="utf-8")
+        write_json(json_file, results, indent=1)
     failed = sum(not verdict.passed for verdict in verdicts)
     print(f"{len(verdicts) - failed} of {len(verdicts)} passed.")
     if failed:
         again = "--random 1 --seed N" if random else f"--only NAME --seed {seed}"
         raise OverflyError(f"{failed} of {len(verdicts)} flights failed: fly one again with {again}")
-
-
-def _fly(fly: Callable[[Any], "Verdict"], which: Sequence[Any], jobs: int) -> Iterator["Verdict"]:
-    if jobs == 1:
-        yield from map(fly, which)
-        return
-    from multiprocessing import get_context
-
-    with get_context("spawn").Pool(jobs) as pool:
-        yield from pool.imap(fly, which)

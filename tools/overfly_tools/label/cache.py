@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from overfly.arrays import Picture
-from overfly.flight.folder import disk_errors, write_whole
+from overfly.files import write_whole
+from overfly.flight.folder import disk_errors
 from overfly.models.segmenter import model_file
 from overfly.sensing.posed import PosedImage
 from overfly.sensing.segmenter import Segmenter

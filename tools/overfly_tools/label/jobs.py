@@ -16,16 +16,18 @@ from rich.console import Console
 from rich.progress import Progress
 
 from overfly.errors import InputError
-from overfly.flight.folder import IMAGES, SUMMARY, disk_errors, write_whole
+from overfly.files import write_whole
+from overfly.flight.folder import IMAGES, SUMMARY, disk_errors
 from overfly.flight.images import candidate_images, stored_images
 from overfly.flight.recording import Recording
 from overfly.sensing.segmenter import Segmenter
+from overfly.text import printable
 from overfly_export.learning.fingerprints import marked
 from overfly_export.learning.flights import flown_model
 from overfly_export.learning.importers import read_labels
-from overfly_export.learning.label_set import CLASS_LIST, LOG, Answer, LabelSet, Source, class_list
+from overfly_export.learning.label_set import LOG, Answer, LabelSet, Source, class_list
 from overfly_export.learning.questions import MOST_IMAGES, Questions, choose_images
-from overfly_export.segmenter.sources import class_names
+from overfly_export.segmenter.sources import CLASSES_FILE, class_names
 from overfly_hil.crops import generate_crops
 from overfly_hil.scene import UNLABELLED, load_scene
 from overfly_hil.scene_world import SceneWorld
@@ -100,12 +102,12 @@ class Labelling:
             chosen = choose_images(counted(left, total, advance), segmenter, count)
         with disk_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            write_whole(folder / CLASS_LIST, class_list(self._labels.classes), durable=False)
+            write_whole(folder / CLASSES_FILE, class_list(self._labels.classes), durable=False)
             for image in chosen:
                 name = marked(image.name, self._labels.fingerprint(image.name))
                 write_whole(folder / name, (self._flight / IMAGES / image.name).read_bytes(), durable=False)
         self._keep_classes()
-        _say(f"Wrote {len(chosen)} image(s) and {CLASS_LIST} to {folder}. Keep their names and sizes.")
+        _say(f"Wrote {len(chosen)} image(s) and {CLASSES_FILE} to {folder}. Keep their names and sizes.")
         _say(f"Then: overfly label {self._quoted} --import PATH")
 
     def take_in(self, paths: Sequence[Path], background: str | None, source: str) -> None:
@@ -124,7 +126,7 @@ class Labelling:
     def _open(self, models: Sequence[str]) -> LabelSet:
         """For the classes that were named, now or before, or else the model's; and any others with labels."""
         found = LabelSet.open(self._flight, ())
-        named = self._named or (found.folder / CLASS_LIST).is_file()
+        named = self._named or (found.folder / CLASSES_FILE).is_file()
         names = class_names(found.folder, self._named) if named else models
         spelt = {name.casefold(): name for name in (*names, *models, *found.labelled_classes)}
         classes = [*(spelt[name.casefold()] for name in names), *found.labelled_classes]
@@ -134,7 +136,7 @@ class Labelling:
         if self._named:
             with disk_errors(self._labels.folder):
                 self._labels.folder.mkdir(exist_ok=True)
-                write_whole(self._labels.folder / CLASS_LIST, class_list(self._labels.classes))
+                write_whole(self._labels.folder / CLASSES_FILE, class_list(self._labels.classes))
 
     def _segmenter(self) -> Segmenter:
         if self._given:
@@ -192,5 +194,4 @@ def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def _say(text: str, *, progress: bool = False) -> None:
-    printable = "".join(c if c.isprintable() else " " for c in text)
-    print(printable, file=sys.stderr if progress else sys.stdout, flush=True)
+    print(printable(text), file=sys.stderr if progress else sys.stdout, flush=True)
