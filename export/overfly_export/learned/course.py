@@ -12,8 +12,8 @@ from overfly.errors import InputError
 from overfly_export.learned.examination import ExaminationSettings
 from overfly_export.learned.games import GAMES
 from overfly_export.learned.imitation import Imitation, ImitationSettings
+from overfly_export.learned.learner import Stage
 from overfly_export.learned.network import Shape
-from overfly_export.learned.play import Stage
 from overfly_export.learned.ppo import Ppo, PpoSettings
 from overfly_export.learned.selfplay import SelfPlay, SelfPlaySettings
 

@@ -9,7 +9,8 @@ import numpy as np
 from overfly.planners.learned.state import stack
 from overfly.planners.learned.tree import SearchSettings, search
 from overfly_export.learned.games import EXAMINATION_SEEDS, GAMES
-from overfly_export.learned.play import Learner, Marks, Snapshot, shares
+from overfly_export.learned.learner import Learner, Marks, shares
+from overfly_export.learned.play import Snapshot
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from overfly_export.learned.play import Learner, Marks, Table, advantages, mean_score, table
+from overfly_export.learned.learner import Learner, Marks, Table, table
+from overfly_export.learned.play import advantages, mean_score
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,10 @@ class Imitation:
             self._remember(game, table(episodes, advice=[e.advice for e in episodes], returns=returns))
             marks[f"{game}_score"] = mean_score(episodes)
 
-        totals = torch.zeros(2, device=learner.device)
-        for update in range(settings.updates):
-            losses = torch.stack([self._losses(learner, self._memory[game]) for game in self.games]).mean(0)
-            progress = (index + update / settings.updates) / self.rounds
-            learner.descend(
-                losses[0] + settings.value_weight * losses[1], settings.rate * (1 - 0.9 * progress)
-            )
-            totals += losses.detach() / settings.updates
-        return marks | dict(zip(("policy_loss", "value_loss"), totals.tolist(), strict=True))
+        progress = [(index + update / settings.updates) / self.rounds for update in range(settings.updates)]
+        rates = [settings.rate * (1 - 0.9 * share) for share in progress]
+        memories = [self._memory[game] for game in self.games]
+        return marks | learner.fit(memories, _legal_advice, rates, settings.batch, settings.value_weight)
 
     def _remember(self, game: str, new: Table) -> None:
         """In half precision, since all of it goes into every checkpoint."""
@@ -59,16 +55,12 @@ class Imitation:
             for name, column in new.items()
         }
 
-    def _losses(self, learner: Learner, memory: Table) -> Tensor:
-        batch = learner.rows(memory, learner.rng.integers(len(memory["returns"]), size=self.settings.batch))
-        log_chances, values = learner.judge(batch)
-        advice = batch["advice"] * batch["moves"][:, :, 0]
-        return torch.stack(
-            [-(advice * log_chances).sum(1).mean(), (values - batch["returns"]).square().mean()]
-        )
-
     def state_dict(self) -> dict[str, Any]:
         return dict(self._memory)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._memory = state
+
+
+def _legal_advice(batch: Table) -> Tensor:
+    return batch["advice"] * batch["moves"][:, :, 0]

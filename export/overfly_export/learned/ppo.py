@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from overfly_export.learned.play import Learner, Marks, Played, Table, advantages, mean_score, table
+from overfly_export.learned.learner import Learner, Marks, Table, table
+from overfly_export.learned.play import Played, advantages, mean_score
 
 MARKS = ("policy_loss", "value_loss", "entropy", "divergence")
 

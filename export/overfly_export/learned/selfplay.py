@@ -9,27 +9,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from overfly.arrays import Floats
 from overfly.planners.learned.state import Evaluate, State, stack
 from overfly.planners.learned.tree import SearchSettings, search
 from overfly_export.learned.games import GAMES
-from overfly_export.learned.play import (
-    Learner,
-    Marks,
-    Played,
-    Snapshot,
-    Table,
-    advantages,
-    mean_score,
-    shares,
-    table,
-)
+from overfly_export.learned.learner import Learner, Marks, Table, table
+from overfly_export.learned.play import Played, Snapshot, advantages, mean_score
 
 USUAL_STEPS = 60  # of an episode, until a game has been played
 
@@ -102,31 +93,17 @@ class SelfPlay:
             self._lengths[game] = len(new["returns"]) / len(episodes)
             marks[f"{game}_score"] = mean_score(episodes)
 
-        totals = torch.zeros(2, device=learner.device)
-        for update in range(settings.updates):
-            losses = torch.stack([self._losses(learner, buffer) for buffer in buffers]).mean(0)
-            rate = settings.rate * (1 - 0.9 * (index + update / settings.updates) / self.rounds)
-            learner.descend(losses[0] + settings.value_weight * losses[1], rate)
-            totals += losses.detach() / settings.updates
-        return marks | dict(zip(("policy_loss", "value_loss"), totals.tolist(), strict=True))
+        rounds_done = [index + update / settings.updates for update in range(settings.updates)]
+        rates = [settings.rate * (1 - 0.9 * done / self.rounds) for done in rounds_done]
+        target = itemgetter("policy")
+        return marks | learner.fit(buffers, target, rates, settings.batch, settings.value_weight)
 
     def _play(self, learner: Learner, index: int) -> dict[str, list[Played]]:
-        jobs = []
-        for game in self.games:
-            seeds = learner.seeds(math.ceil(self.settings.steps / self._lengths.get(game, USUAL_STEPS)))
-            jobs += [(game, share) for share in shares(seeds, self.settings.jobs)]
-        results = learner.map(partial(self_play, learner.snapshot(), self.settings, index), jobs)
-        played: dict[str, list[Played]] = {game: [] for game in self.games}
-        for (game, _), episodes in zip(jobs, results, strict=True):
-            played[game] += episodes
-        return played
-
-    def _losses(self, learner: Learner, buffer: Table) -> Tensor:
-        batch = learner.rows(buffer, learner.rng.integers(len(buffer["returns"]), size=self.settings.batch))
-        log_chances, values = learner.judge(batch)
-        return torch.stack(
-            [-(batch["policy"] * log_chances).sum(1).mean(), (values - batch["returns"]).square().mean()]
-        )
+        seeds = {
+            game: learner.seeds(math.ceil(self.settings.steps / self._lengths.get(game, USUAL_STEPS)))
+            for game in self.games
+        }
+        return learner.play(partial(self_play, self.settings, index), seeds, self.settings.jobs)
 
     def state_dict(self) -> dict[str, Any]:
         return {"buffer": self._buffer, "lengths": self._lengths}
@@ -136,11 +113,10 @@ class SelfPlay:
 
 
 def self_play(
-    snapshot: Snapshot, settings: SelfPlaySettings, index: int, job: tuple[str, Sequence[int]]
+    settings: SelfPlaySettings, index: int, snapshot: Snapshot, game: str, seeds: Sequence[int]
 ) -> list[Played]:
     """A game's episodes in lock step, so that their trees share each call. `advice` is the actor's target."""
-    (game, seeds), evaluate = job, snapshot.evaluator()
-    rng = np.random.default_rng(list(seeds))
+    evaluate, rng = snapshot.evaluator(), np.random.default_rng(list(seeds))
     episodes = [GAMES[game](seed) for seed in seeds]
     steps: list[list[tuple[Any, ...]]] = [[] for _ in episodes]
     while live := [pair for pair in zip(episodes, steps, strict=True) if not pair[0].done]:

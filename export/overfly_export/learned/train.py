@@ -15,9 +15,10 @@ from overfly.errors import InputError, OverflyError
 from overfly.planners.learned.features import FEATURE_VERSION
 from overfly_export.learned.course import Course
 from overfly_export.learned.examination import best_of, examine
+from overfly_export.learned.learner import Learner, Marks
 from overfly_export.learned.model import read_model, write_model
 from overfly_export.learned.network import ActorCritic, Shape
-from overfly_export.learned.play import Learner, Marks, Snapshot
+from overfly_export.learned.play import Snapshot
 from overfly_export.run import Run, State, read_checkpoint, require_model_path, write_curve
 from overfly_export.workers import open_workers
 

@@ -9,8 +9,9 @@ import torch
 from overfly.planners.learned import features
 from overfly.planners.learned.state import Inputs, stack
 from overfly_export.learned.games import GAMES
+from overfly_export.learned.learner import Learner
 from overfly_export.learned.network import ActorCritic
-from overfly_export.learned.play import Learner, Snapshot, evaluator
+from overfly_export.learned.play import Snapshot, evaluator
 from overfly_export.learned.selfplay import SelfPlay, SelfPlaySettings, self_play
 
 QUICK = SelfPlaySettings(
@@ -92,7 +93,7 @@ def test_each_schedule_starts_with_the_search_and_has_its_own_switch():
 
 def test_on_chapter_4_targets_are_legal_and_a_move_without_a_search_keeps_the_actors_answer(learner):
     settings = replace(QUICK, searched=0.5, simulations=6)
-    (episode,) = self_play(Snapshot.of(learner.network), settings, 1, ("ch4", [10**6]))
+    (episode,) = self_play(settings, 1, Snapshot.of(learner.network), "ch4", [10**6])
     logits, _ = evaluator(learner.network)(episode.inputs)
     kept = np.abs(episode.advice - torch.from_numpy(logits).softmax(1).numpy()).max(1) < 1e-4
     assert 0.2 < kept.mean() < 0.8

@@ -4,7 +4,6 @@ Every variant has the same budget, seed and advice from `route`, and flies the s
 with the same network also share their imitation.
 """
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -15,15 +14,16 @@ import numpy as np
 import torch
 
 from overfly.errors import InputError
-from overfly.models.manifest import write_whole
 from overfly.planners.guided import Guided
 from overfly.planners.policy import Policy
 from overfly_export.learned.imitation import Imitation, ImitationSettings
+from overfly_export.learned.learner import Learner, Stage
 from overfly_export.learned.network import ActorCritic, Shape
-from overfly_export.learned.play import Learner, Played, Snapshot, Stage
+from overfly_export.learned.play import Played, Snapshot
 from overfly_export.learned.selfplay import SelfPlay, SelfPlaySettings
 from overfly_tools.bench import ch4, show
 from overfly_tools.bench.campaign import REPLAN, Benchmark, Metric, interval
+from overfly_tools.bench.resuming import save, saved_run
 from overfly_tools.bench.runner import run_jobs
 from overfly_tools.bench.trial import fly
 
@@ -93,8 +93,7 @@ def bench_ablation(
         taught = dict(zip(shapes, run([partial(_imitate, s, advice, effort) for s in shapes]), strict=True))
     for done, more in enumerate(run([partial(_rows, name, taught, effort) for name in left]), 1):
         rows |= more
-        if path:
-            write_whole(path, json.dumps(_document(effort, rows)).encode() + b"\n")
+        save(path, _document(effort, rows))
         on_progress(done, len(left))
     return _document(effort, rows)
 
@@ -112,14 +111,9 @@ def _benchmark(effort: Effort) -> Benchmark:
 
 
 def _earlier(path: Path | None, effort: Effort) -> Rows:
-    if path is None:
-        raise InputError("--resume goes on from a run's figures; give their file with --json")
-    try:
-        document = json.loads(path.read_text(encoding="utf-8-sig"))
+    with saved_run(path, "ablation") as document:
         setup, rows = Effort(**document["setup"]), document["missions"]
         _document(setup, rows)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        raise InputError(f"{path} holds no ablation to go on from; leave out --resume") from None
     if setup != effort:
         options = " ".join(f"--{name} {value!r}" for name, value in asdict(setup).items())
         raise InputError(f"{path} is of another run; resume it with {options}")
