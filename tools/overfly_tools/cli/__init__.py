@@ -1,5 +1,6 @@
 """The `overfly` command. Every failure that a user can act on ends here, as one line and an exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -7,6 +8,7 @@ import sys
 from overfly.errors import OverflyError
 
 INTERRUPTED = 130
+SURVEYING = ("demo", "check", "sim", "fly", "serve", "replay")
 
 
 def main() -> None:
@@ -17,7 +19,16 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime keeps a device id and a usage log
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's stop is a Ctrl-C
-    sys.exit(run(sys.argv[1:]))
+    arguments = sys.argv[1:]
+    if arguments and arguments[0] in SURVEYING and not any(a.lower().endswith(".py") for a in arguments):
+        # Wherever these are installed, numba loads them, for 20 MB. Only a user's own planner could use them.
+        for unused in ("scipy", "coverage"):
+            sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+    # Searching what the imports made for garbage, as they go and at the exit, is a fifth of a short command.
+    gc.set_threshold(10_000)
+    status = run(arguments)
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

@@ -4,17 +4,16 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import event
-from rich.console import Console
-from rich.progress import BarColumn, TextColumn
-from rich.progress import Progress as Bar
 
 from overfly.flight.outcome import Progress
 from overfly.flight.preflight import Finding, Level
-from overfly.flight.sortie import Audience
 from overfly_tools.report import words
+
+if TYPE_CHECKING:
+    from overfly.flight.sortie import Audience
 
 LEVELS = {Level.OK: "ok", Level.WARNING: "warning", Level.WAIT: "waiting", Level.REFUSAL: "REFUSED"}
 
@@ -79,8 +78,14 @@ def preflight_list(findings: list[Finding]) -> str:
 
 
 @contextmanager
-def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator[Audience]:
+def flight_progress(budget_s: float, *, statuses: bool = False) -> Iterator["Audience"]:
     """A bar, on a terminal only. With `statuses`, the preflight list and what the pilot is told too."""
+    from rich.console import Console
+    from rich.progress import BarColumn, TextColumn
+    from rich.progress import Progress as Bar
+
+    from overfly.flight.sortie import Audience
+
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[detail]}")
     bar = Bar(*columns, console=console, transient=True, refresh_per_second=4)
