@@ -121,7 +121,8 @@ function showTime(seconds) {
   place(byId("aircraft"));
 
   const whole = Math.round(seconds);
-  const clock = `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
+  const [minutes, two] = [Math.floor(whole / 60), (count) => String(count % 60).padStart(2, "0")];
+  const clock = `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes)}`}:${two(whole)}`;
   byId("readout").textContent = `${clock} · ${Math.max(Math.round(height), 0)} m`;
   if (data.chartSpan) byId("cursor").style.left = `${Math.min((100 * seconds) / data.chartSpan, 100)}%`;
 }

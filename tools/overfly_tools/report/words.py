@@ -9,7 +9,8 @@ from typing import Any
 
 def clock(seconds: float) -> str:
     minutes, rest = divmod(abs(round(seconds)), 60)
-    return f"{'−' if round(seconds) < 0 else ''}{minutes}:{rest:02d}"
+    whole = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else minutes
+    return f"{'−' if round(seconds) < 0 else ''}{whole}:{rest:02d}"
 
 
 def area(square_m: float) -> str:
