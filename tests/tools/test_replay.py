@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -131,3 +132,14 @@ def test_resuming_another_survey_is_refused(flown, change, reason):
     with pytest.raises(InputError, match=reason):
         restore(surveyor, flown)
     assert np.isinf(surveyor.seen_from_m).all()
+
+
+def test_the_map_alone_is_the_same_and_needs_no_planner(flight):
+    header = read_json(flight / "flight.json")
+    header["mission"]["planner"] = "lost.py"
+    (flight / "flight.json").write_text(json.dumps(header))
+    result = replay(flight, map_only=True)
+    assert (result.plans, result.summary["planner"]) == (0, "lost.py")
+    assert contents(result.folder) | {"summary.json": ""} == contents(flight) | {"summary.json": ""}
+    with pytest.raises(InputError, match="leave out --planner"):
+        replay(flight, flight.parent / "other", "lost.py", map_only=True)

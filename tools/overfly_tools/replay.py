@@ -39,11 +39,17 @@ class Replay:
 
 
 def replay(
-    folder: Path | str, out: Path | str | None = None, planner: str | None = None, model: Path | None = None
+    folder: Path | str,
+    out: Path | str | None = None,
+    planner: str | None = None,
+    model: Path | None = None,
+    *,
+    map_only: bool = False,
 ) -> Replay:
     """`out` must be new. By default it lies beside `folder`, with "-replay" after its name.
 
     `planner` is the .py file, if one flew. `model` stands in for the one that the mission named.
+    With `map_only`, no plan is made again, and so neither is needed.
     """
     recording = Recording(folder)
     original = recording.folder.resolve()
@@ -52,12 +58,15 @@ def replay(
     if out.resolve().is_relative_to(original / IMAGES):
         raise InputError(f"{out} is among the flight's images: choose another folder with --out")
 
-    make = find_planner(planner or recording.mission.planner, files=planner is not None)
-    mission = recording.mission.model_copy(update={"model": model or recording.mission.model})
+    if map_only and (planner or model):
+        raise InputError("--map-only makes no plans; leave out --planner and --model")
+    changes = {"planner": "coverage"} if map_only else {"model": model or recording.mission.model}
+    mission = recording.mission.model_copy(update=changes)
+    make = find_planner(planner or mission.planner, files=planner is not None)
     if not model and mission.planner in LEARNED and mission.model and not mission.model.exists():
         raise InputError(f"the flight's model is no longer at {mission.model}; name it with --model")
     surveyor = Surveyor(mission, recording.site, seed=recording.seed, planner=make, card=recording.card)
-    frames, identical = _run(recording, surveyor)
+    frames, identical = _run(recording, surveyor, map_only)
     result = _result(recording)
     with disk_errors(out):
         _copy(recording, out)
@@ -66,10 +75,10 @@ def replay(
     return Replay(out, summary, frames, len(identical), sum(identical), result["end_reason"] == CUT_OFF)
 
 
-def _run(recording: Recording, surveyor: Surveyor) -> tuple[int, list[bool]]:
+def _run(recording: Recording, surveyor: Surveyor, map_only: bool) -> tuple[int, list[bool]]:
     """The number of frames, and whether each plan came out as recorded."""
     frames, identical, begun = 0, [], False
-    for record in recording.records("prior", "observation", "airspace", "plan"):
+    for record in recording.records("prior", "observation", *(() if map_only else ("airspace", "plan"))):
         if record.kind == "prior":
             surveyor.start_from(ClassObservation.from_bytes(record.data))
         elif record.kind == "observation":

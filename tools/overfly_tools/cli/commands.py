@@ -191,11 +191,12 @@ def replay(
     model: Annotated[
         Path | None, Option(metavar="FILE.json", help="The mission's model, if it has moved.")
     ] = None,
+    map_only: Annotated[bool, Option("--map-only", help="Faster: do not make the plans again.")] = False,
 ) -> None:
     """Rebuild a flight's map and decisions from its recording."""
     from overfly_tools.cli import flying
 
-    flying.replay(flight, out, planner, model)
+    flying.replay(flight, out, planner, model, map_only)
 
 
 @app.command()

@@ -194,14 +194,13 @@ def hil_bench(url: str, out: Path | None) -> None:
     print("The bench passed.")
 
 
-def replay(flight: Path, out: Path | None, planner: str | None, model: Path | None) -> None:
+def replay(flight: Path, out: Path | None, planner: str | None, model: Path | None, map_only: bool) -> None:
     from overfly_tools.replay import replay as replay_flight
 
     with announcing_compilation():
-        again = replay_flight(flight, out, planner, model)
-    print(
-        f"Replayed {again.frames} frames; {again.identical_plans} of {again.plans} plans came out the same."
-    )
+        again = replay_flight(flight, out, planner, model, map_only=map_only)
+    plans = "" if map_only else f"; {again.identical_plans} of {again.plans} plans came out the same"
+    print(f"Replayed {again.frames} frames{plans}.")
     print_result(again.summary)
     _publish(again.folder)
     if again.identical_plans < again.plans:
