@@ -49,6 +49,7 @@ class Flight:
         synthetic: bool,
         threaded: bool,
         on_progress: Callable[[Progress], None] | None = None,
+        make_worker: Callable[..., Worker] = Worker,
     ) -> None:
         """The caller closes the transport, the camera and the recorder."""
         self._transport, self._clock, self._recorder = transport, clock, recorder
@@ -57,7 +58,7 @@ class Flight:
             site.frame, clock.now, clock.follow if isinstance(clock, BootClock) else None
         )
         self._voice = voice = Voice(link, recorder)
-        self._worker = worker = Worker(surveyor, site, recorder, threaded=threaded)
+        self._worker = worker = make_worker(surveyor, site, recorder, threaded=threaded)
         self._budget = Budget(surveyor.motion, mission.flight.budget_s)
         self._ground = ground = Ground(mission, site)
         self._frames = Frames(camera, mission, worker, voice, ground)

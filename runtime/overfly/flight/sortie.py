@@ -21,6 +21,7 @@ from overfly.flight.preflight import Finding
 from overfly.flight.recorder import Recorder
 from overfly.flight.resume import restore, with_earlier_terrain
 from overfly.flight.surveyor import Surveyor
+from overfly.flight.worker import Worker
 from overfly.mission.airspace import Airspace
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
@@ -119,6 +120,7 @@ class Sortie:
         threaded: bool,
         audience: Audience = NOBODY,
         replace: bool = True,
+        make_worker: Callable[..., Worker] = Worker,
     ) -> Outcome:
         """Raises if the aircraft never took off, and then leaves no flight in the folder.
 
@@ -167,6 +169,7 @@ class Sortie:
                 synthetic=synthetic,
                 threaded=threaded,
                 on_progress=on_progress,
+                make_worker=make_worker,
             )
             with watching_heat(note_heat) if threaded else nullcontext():
                 outcome = self._flight.run()

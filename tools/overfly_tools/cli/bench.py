@@ -99,6 +99,23 @@ def scale(json: Json = None, seed: Seed = 0) -> None:
 
 
 @app.command()
+def speed(
+    only: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="commands, flights, loop, slow or compile; may be repeated."),
+    ] = None,
+    json: Json = None,
+) -> None:
+    """Time the commands and the flight loop, each beside its target."""
+    require_writable(json, "--json", ".json")
+    from overfly_tools.bench.speed import bench_speed
+
+    results = bench_speed(only or [])
+    if json:
+        write_json(json, {"targets": results}, indent=1)
+
+
+@app.command()
 def board(
     mission: Annotated[
         Path | None, Argument(metavar="[MISSION]", help="By default, a 640×512 thermal camera over 4 ha.")
