@@ -55,10 +55,10 @@ class Standby:
     def rest(self, most_s: float) -> None:
         """Or less, once the aircraft is armed, rebooted, or given another mission or fence."""
         until_s, before = time.monotonic() + most_s, None
-        for link in self._listen(quiet_s=min(TIME_WAIT_S, most_s / 5)):
+        for link in self._listen(quiet_s=TIME_WAIT_S):
             vehicle = link.vehicle
             state = (vehicle.armed, link.reboots, vehicle.mission_id, vehicle.fence_id)
-            if time.monotonic() > until_s or before not in (None, state):
+            if (time.monotonic() > until_s and not self._news) or before not in (None, state):
                 return
             if vehicle.mission_id is not None:
                 before = state
