@@ -6,6 +6,7 @@ GDAL is imported only here, after landing, so that it takes neither time nor mem
 """
 
 import math
+from array import array
 from collections import defaultdict
 from contextlib import closing, suppress
 from datetime import datetime, timezone
@@ -65,16 +66,20 @@ def result_of(outcome: Outcome, extra: dict[str, Any] | None = None) -> dict[str
 def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, Any]) -> dict[str, Any]:
     site, mission = recording.site, recording.mission
     notes: dict[str, list[Record]] = defaultdict(list)
+    positions: dict[int, array[float]] = defaultdict(lambda: array("d"))  # too many to keep as records
     for record in recording.records(
         "position", "image", "takeoff", "utc", "gap", "airspace", "home", "ground"
     ):
-        notes[record.kind].append(record)
-    earlier_flights = max((record.earlier for kind in notes.values() for record in kind), default=0)
+        if record.kind == "position":
+            positions[record.earlier].extend((record.time_s, *record.fields["pose"][:6]))
+        else:
+            notes[record.kind].append(record)
+    earlier_flights = max([0, *positions, *(record.earlier for kind in notes.values() for record in kind)])
     images = notes["image"] = [record for record in notes["image"] if recording.image_path(record)]
     takeoffs = {record.earlier: record.time_s for record in notes["takeoff"]}
     if result["takeoff_s"] is not None:
         takeoffs[0] = result["takeoff_s"]
-    paths = _paths(site, notes["position"], takeoffs, result["flight_time_s"] or math.inf)
+    paths = _paths(site, positions, takeoffs, result["flight_time_s"] or math.inf)
     spots = find_spots(site, surveyor)
     if surveyor.candidates:
         listing, features = names.CANDIDATES, _candidates(site, surveyor.candidates.ranked(), images)
@@ -228,13 +233,12 @@ def geotiff(site: Site, bands: dict[str, Any], tags: dict[str, str] | None = Non
 
 
 def _paths(
-    site: Site, positions: list[Record], takeoffs: dict[int, float], flown_s: float
+    site: Site, positions: dict[int, "array[float]"], takeoffs: dict[int, float], flown_s: float
 ) -> list[dict[str, Any]]:
     """One line for each flight, oldest first."""
     features = []
-    for earlier in sorted({record.earlier for record in positions}, reverse=True):
-        rows = [(r.time_s, *r.fields["pose"]) for r in positions if r.earlier == earlier]
-        track: Floats = np.array(rows, float)  # [point, (time, *Pose)]
+    for earlier in sorted(positions, reverse=True):
+        track: Floats = np.array(positions[earlier]).reshape(-1, 7)  # [point, (time, *Pose)]
         track[:, 0] -= takeoffs.get(earlier, track[0, 0])
         in_the_air = (track[:, 0] >= 0) & (track[:, 0] < (math.inf if earlier else flown_s + 0.01))
         track = track[in_the_air & np.isfinite(track).all(axis=1)]

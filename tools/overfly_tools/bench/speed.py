@@ -26,7 +26,6 @@ T = TypeVar("T")
 OVERFLY = ("-m", "overfly_tools.cli")
 SMALL, LARGE = (3, 180), (30, 1800)  # hectares and the budget, which runs out in both
 SLOWDOWN = 5
-SLOW_CASES = ("mixed", "clusters", "stripes")
 COMPILING = "Compiling"
 
 
@@ -129,9 +128,9 @@ def _flights(folder: Path) -> Iterator[Figure]:
     yield Figure("ten times the job: memory", large.memory_mb / small.memory_mb, "times", 10)
     yield Figure("overfly report, of the long flight", _python(*OVERFLY, "report", flight).cpu_s, "s", 5)
     yield Figure("  opening it, by the wall's clock", _apart(_opening_s, flight / "report.html"), "s", 2)
-    for options, least in ((["--map-only"], 100), ([], None)):
+    for options in ([], ["--map-only"]):
         cost = _python(*OVERFLY, "replay", flight, "--out", tempfile.mkdtemp(dir=folder), *options)
-        yield Figure(" ".join(["overfly replay", *options]), long_s / cost.cpu_s, "x real time", least=least)
+        yield Figure(" ".join(["overfly replay", *options]), long_s / cost.cpu_s, "x real time", least=100)
 
 
 def _opening_s(report: Path) -> float | None:
@@ -181,12 +180,19 @@ def _speedup(style: str, slowdown: float | None) -> float:
     return fly(standard_mission(2), standard_world(style), slowdown, 0.9)["simulation"]["speedup"] or 0.0
 
 
+def _styles() -> list[str]:
+    from overfly_hil.generate import STYLES
+
+    return [*STYLES]
+
+
 def _slow(_: Path) -> Iterator[Figure]:
+    """One late plan changes the whole flight after it, for better or worse, so no one case says much."""
     kept = []
-    for style in SLOW_CASES:
+    for style in _apart(_styles):
         kept.append(100 * _apart(_speedup, style, SLOWDOWN) / _apart(_speedup, style, None))
         yield Figure(f"speed-up kept on a fifth of a core, {style}", kept[-1], "%")
-    yield Figure("  their mean", statistics.mean(kept), "%", least=95)
+    yield Figure("  their median", statistics.median(kept), "%", least=95)
 
 
 def _compile(folder: Path) -> Iterator[Figure]:
