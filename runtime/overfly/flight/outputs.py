@@ -17,9 +17,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from overfly.arrays import Floats, Mask
+from overfly.files import write_whole
 from overfly.flight import folder as names
 from overfly.flight.exports.files import write_exports
-from overfly.flight.folder import disk_errors, plain, to_json, write_whole
+from overfly.flight.folder import disk_errors, plain, to_json
 from overfly.flight.hotspots import INSPECTED_SHARE, find_spots, lonlat, to_features
 from overfly.flight.journal import Record
 from overfly.flight.outcome import Outcome

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from overfly.arrays import Floats
+from overfly.files import write_whole
 from overfly.flight.folder import (
     FORMAT,
     HEADER,
@@ -24,7 +25,6 @@ from overfly.flight.folder import (
     disk_errors,
     require_new_folder,
     to_json,
-    write_whole,
 )
 from overfly.flight.images import Geotag, Picker, Shot, encode
 from overfly.flight.journal import Record, plan_record

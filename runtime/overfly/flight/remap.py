@@ -17,7 +17,8 @@ from rasterio.vrt import WarpedVRT
 
 from overfly.arrays import Floats
 from overfly.errors import InputError
-from overfly.flight.folder import disk_errors, write_whole
+from overfly.files import write_whole
+from overfly.flight.folder import disk_errors
 from overfly.flight.images import candidate_images, stored_images
 from overfly.flight.outputs import geotiff, north_up
 from overfly.flight.recording import Recording

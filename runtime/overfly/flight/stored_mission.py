@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from overfly.flight.folder import write_whole
+from overfly.files import write_whole
 from overfly.flight.plan_file import plan_file, simple_item
 
 # A plan file names the frames of MISSION_ITEM, not their _INT twins.

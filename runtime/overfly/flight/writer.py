@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from overfly.flight.folder import JOURNAL, TLOG, sync_folder
+from overfly.files import sync_folder
+from overfly.flight.folder import JOURNAL, TLOG
 from overfly.flight.journal import Record
 
 SYNC_PERIOD_S = 1.0

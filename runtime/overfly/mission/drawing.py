@@ -16,6 +16,7 @@ from pyproj.exceptions import ProjError
 
 from overfly.arrays import Floats
 from overfly.errors import InputError
+from overfly.text import printable
 
 Positions = Sequence[Sequence[Any]]  # [vertex, (x or lon, y or lat, ...)]
 
@@ -73,7 +74,7 @@ def transformer_from(crs: str, path: Path) -> Transformer:
 
 def plain(text: object, longest: int = 40) -> str:
     """A user's text as it may go to a terminal: one short line, with no control characters."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in str(text)[: 10 * longest]).split())
+    line = " ".join(printable(str(text)[: 10 * longest]).split())
     return line if len(line) <= longest else line[: longest - 3] + "..."
 
 

@@ -28,12 +28,9 @@ class Terrain:
         """NaN marks a cell with no height."""
         known = np.isfinite(heights_m)
         if known.any() and not known.all():
-            import cv2
+            from overfly.nearest import filled_from_nearest  # with OpenCV, which is slow to load
 
-            _, nearest = cv2.distanceTransformWithLabels(
-                (~known).astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
-            )
-            heights_m = heights_m[known][nearest - 1]
+            heights_m = filled_from_nearest(heights_m, known)
         return cls(grid, np.round(np.nan_to_num(heights_m).astype(float) * 100) / 100, known)
 
     def height_m(self, x_m: Any, y_m: Any) -> Any:

@@ -1,7 +1,6 @@
 """The survey benchmark's measurements. Each is made in a fresh process, so that its memory is its own."""
 
 import math
-import resource
 import subprocess
 import sys
 import tempfile
@@ -23,11 +22,13 @@ from overfly.planners.route import Route
 from overfly.sensing.camera import Pose
 from overfly_hil.camera import SimulatedCamera
 from overfly_hil.exposures import exposures_of
+from overfly_hil.flight_score import interesting_cells
 from overfly_hil.generate import STYLES, generate_world
 from overfly_hil.raster import load_raster
-from overfly_hil.simulation import interesting_cells, simulate
+from overfly_hil.simulation import simulate
 from overfly_hil.world import World, site_for
 from overfly_tools.bench.campaign import interval
+from overfly_tools.bench.runner import peak_memory_mb
 from overfly_tools.bench.time_split import time_split
 from overfly_tools.plugin import find_planner
 
@@ -97,7 +98,6 @@ def fly_case(case: tuple[Source, int], seed: int, planner: str | None, whole: bo
         raced, surveyor.site.grid, surveyor.camera, interesting, flight.altitude_m[0], flight.speed_mps
     )
     shift_m = scores["map_shift_m"]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
         "world": world.name,
         "highest_percent": percent,
@@ -108,7 +108,7 @@ def fly_case(case: tuple[Source, int], seed: int, planner: str | None, whole: bo
         "flight_time_s": summary["flight_time_s"],
         "replan_p99_ms": summary["replan_ms"]["p99"],
         "times_real_time": summary["flight_time_s"] / wall_s,
-        "memory_mb": peak / 1e6,
+        "memory_mb": peak_memory_mb(),
     }
 
 

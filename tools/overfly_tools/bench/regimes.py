@@ -21,11 +21,12 @@ from overfly.mission.sections import nearest_name
 from overfly.mission.spec import Mission, parse_mission
 from overfly_hil import rigs
 from overfly_hil.crops import generate_crops
+from overfly_hil.flight_score import interesting_cells
 from overfly_hil.generate import STYLES, generate_world
 from overfly_hil.reference import sample_sparsely
 from overfly_hil.scene_world import SceneWorld
 from overfly_hil.score import curve
-from overfly_hil.simulation import interesting_cells, simulate
+from overfly_hil.simulation import simulate
 from overfly_hil.world import World
 from overfly_hil.worlds import AnyWorld, site_on
 from overfly_tools.bench.cases import standard_mission

@@ -6,6 +6,7 @@ import signal
 import sys
 
 from overfly.errors import OverflyError
+from overfly.text import printable
 
 INTERRUPTED = 130
 SURVEYING = ("demo", "check", "sim", "fly", "serve", "replay")
@@ -55,5 +56,5 @@ def run(arguments: list[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    print("overfly:", "".join(c if c.isprintable() else " " for c in message), file=sys.stderr)
+    print("overfly:", printable(message), file=sys.stderr)
     return status

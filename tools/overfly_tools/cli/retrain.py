@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from overfly.errors import InputError, OverflyError
+from overfly.text import printable
 
 if TYPE_CHECKING:
     from overfly_export.learning.retrain import Retrained
@@ -56,7 +57,7 @@ def retrain(
     from overfly_tools.cli.terminal import announcing_compilation
 
     def say(line: str) -> None:
-        print(_plain(line), file=sys.stderr)
+        print(printable(line), file=sys.stderr)
 
     torch.set_num_threads(jobs or min(usable_cores(), MOST_THREADS))
     words = ["overfly", "retrain", *map(str, flights)]
@@ -69,12 +70,12 @@ def retrain(
     with announcing_compilation():
         result = work.retrain(request, say, began_s)
         for line in (*verdict(result), f"Wrote {out} and its manifest. {result.old} is as it was."):
-            print(_plain(line), flush=True)
+            print(printable(line), flush=True)
         try:
             remap(list(result.trained), out, list(result.trained.values()))
         except OverflyError as error:
             raise OverflyError(f"{out} is ready to fly, but without maps: {error}") from error
-    print(_plain(f"Wrote {maps_folder(out)}, where its next labels flight starts from."))
+    print(printable(f"Wrote {maps_folder(out)}, where its next labels flight starts from."))
 
 
 def verdict(result: "Retrained") -> list[str]:
@@ -99,7 +100,3 @@ def verdict(result: "Retrained") -> list[str]:
                 f"The new model is {'better' if one.mious[1] > one.mious[0] else 'no different'} {where}."
             )
     return lines
-
-
-def _plain(line: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in line)

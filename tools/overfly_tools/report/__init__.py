@@ -4,7 +4,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from overfly.errors import OverflyError
-from overfly.flight.folder import REPORT, disk_errors, write_whole
+from overfly.files import write_whole
+from overfly.flight.folder import REPORT, disk_errors
 
 
 def build_report(folder: Path | str) -> Path:

@@ -9,6 +9,8 @@ import socket
 import sys
 from contextlib import suppress
 
+from overfly.text import printable
+
 SLOW_S = 1800  # enough for a small board to compile, or for TensorRT to build an engine
 
 
@@ -41,7 +43,7 @@ class Manager:
             self._notify(f"WATCHDOG_USEC={SLOW_S * 10**6}")
 
     def status(self, text: str) -> None:
-        text = "".join(character if character.isprintable() else " " for character in text)
+        text = printable(text)
         if text != self._status:
             self._status = text
             print(text, file=sys.stderr)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from overfly.errors import OverflyError
+from overfly.files import write_whole
 from overfly.flight import folder as names
 from overfly.flight.exports.listings import geo_txt, spots_csv, spots_kml
 from overfly.flight.exports.revisit import revisit_plan
@@ -42,7 +43,7 @@ def write_exports(
         try:
             data, written[name] = make()
             with names.disk_errors(recording.folder):
-                names.write_whole(recording.folder / name, data)
+                write_whole(recording.folder / name, data)
         except Exception as error:
             written[name] = {"error": str(error) if isinstance(error, OverflyError) else repr(error)}
     return written
