@@ -100,9 +100,12 @@ def test_route_scouts_no_higher_than_the_model_knows_and_inspects_the_weeds(flow
     assert summary["counts"]["frames_dropped"] == 0
 
 
-def test_the_map_beats_single_frames(flown):
-    scores = flown[2]["simulation"]
-    assert scores["miou"] > scores["frame_miou"]
+def test_the_map_beats_single_frames(flown, tmp_path):
+    """On average: the error of pose along the patch's edge can decide any one flight."""
+    mission = parse_mission(settings(trained_model(tmp_path)))
+    more = [simulate(mission, flown[1], tmp_path / str(seed), seed=seed) for seed in (1, 2)]
+    scores = [summary["simulation"] for summary in (flown[2], *more)]
+    assert np.mean([one["miou"] - one["frame_miou"] for one in scores]) > 0
 
 
 def test_a_replay_needs_no_model_and_is_exact(flown, tmp_path):

@@ -52,7 +52,7 @@ def test_it_flies_the_route_with_few_uploads_and_lands(plain):
 
 
 def test_the_stored_mission_is_saved(plain):
-    (saved,) = plain.out.glob("*.plan")
+    (saved,) = plain.out.glob("previous-mission*.plan")
     assert [item["command"] for item in json.loads(saved.read_text())["mission"]["items"]] == [16, 20]
 
 

@@ -38,7 +38,7 @@ def mission(interest=None, planner="route", **sensor):
 def surveyor_after(readings, **keys):
     surveyor = Surveyor(mission(**keys), site_of(shapely.box(0, 0, 200, 200)))
     for pose, value in readings:
-        if look := surveyor.observe(np.full((1, 1), value, np.float32), pose, 0.0):
+        if look := surveyor.observe(np.full((1, 1), value, np.float32), surveyor.camera.pose(pose), 0.0):
             surveyor.fuse(look)
     return surveyor
 
@@ -86,12 +86,12 @@ def test_both_planners_find_a_hill_with_an_honest_map_that_replays(tmp_path):
     assert "Point sensor" in build_report(tmp_path / "route").read_text(encoding="utf-8")
 
 
-def test_check_describes_it_and_a_real_flight_refuses_it(tmp_path, capsys):
+def test_check_describes_it_and_a_real_flight_needs_its_name(tmp_path, capsys):
     path = tmp_path / "mission.yaml"
     path.write_text(MISSION)
     planning.check(path, None, None)
     assert "a reading every 1.0 m, which inspects the 10.0 m square" in capsys.readouterr().out
-    with pytest.raises(InputError, match="point sensor cannot be read yet"):
+    with pytest.raises(InputError, match="needs sensor.source .the name of its MAVLink"):
         flying.fly(path, "udpin:127.0.0.1:0", False, None, tmp_path / "flight", None)
     assert not (tmp_path / "flight").exists()
 

@@ -121,7 +121,7 @@ def test_annealing_keeps_exact_accounts_and_its_fixed_points():
     result = search.anneal(draft, 2, ground, aim, price, 2.0, 30_000)
     recounted = search.anneal(result.points, 2, ground, aim, price, 0.0, 0)
     assert result.worth == pytest.approx(recounted.worth, rel=1e-4)
-    assert result.worth == pytest.approx(aim.goal, rel=0.03)
+    assert result.worth == pytest.approx(aim.goal, abs=13)  # a spot is taken whole or left
     assert result.time_s == pytest.approx(task.motion.times(result.points)[-1])
     assert result.time_s < task.motion.times(draft)[-1]
     assert np.array_equal(result.points[:2], kept)

@@ -81,6 +81,16 @@ def test_a_shipped_network_beats_the_lawnmower_round_a_hole(planner):
     assert Inspection.of(ours.inspected_s, hot).t90_s < 0.8 * Inspection.of(mown.inspected_s, hot).t90_s
 
 
+class UntilItHandsOver(Policy):
+    """In flight `route` would take the last slivers. Here the network must do the work alone."""
+
+    def plan(self, view, situation):
+        try:
+            return super().plan(view, situation)
+        except HandOver:
+            return np.empty((0, 3))
+
+
 @pytest.mark.parametrize(
     ("field", "band_m"),
     [(shapely.box(0, 0, 24, 20), (10, 60)), (shapely.box(0, 0, 400, 25), (5, 120)), (SQUARE, (20, 20))],
@@ -89,7 +99,8 @@ def test_a_shipped_network_beats_the_lawnmower_round_a_hole(planner):
 def test_policy_flies_shapes_that_it_never_trained_on(field, band_m):
     task, site = task_for(field, band_m)
     hot = spots(site, (15, 12), (170, 15))
-    flown = fly(Policy(task), task, site, hot)
+    flown = fly(UntilItHandsOver(task), task, site, hot)
+    assert flown.seen[site.inside].mean() > 0.95
     assert task.airspace.allows(flown.track)
     assert band_m[0] <= flown.track[:, 2].min() and flown.track[:, 2].max() <= band_m[1] + 1e-9
     assert np.isfinite(flown.inspected_s[hot]).mean() > 0.95
