@@ -178,8 +178,6 @@ def test_a_reboot_voids_what_was_known_but_a_late_packet_does_not(bench):
 
 
 def test_a_fast_stream_is_turned_off_once(bench):
-    bench.now_s += 0.5  # the first request, which the fixture took, is sent again
-    bench.link.tick()
     for _ in range(30):
         bench.hear(mavlink.MAVLink_timesync_message(0, 1))
         bench.hear(mavlink.MAVLink_command_ack_message(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, 0))

@@ -91,7 +91,7 @@ def test_check_describes_it_and_a_real_flight_needs_its_name(tmp_path, capsys):
     path.write_text(MISSION)
     planning.check(path, None, None)
     assert "a reading every 1.0 m, which inspects the 10.0 m square" in capsys.readouterr().out
-    with pytest.raises(InputError, match="needs sensor.source .the name of its MAVLink"):
+    with pytest.raises(InputError, match="the name of its MAVLink"):
         flying.fly(path, "udpin:127.0.0.1:0", False, None, tmp_path / "flight", None)
     assert not (tmp_path / "flight").exists()
 

@@ -44,7 +44,6 @@ class Link:
         self.system: int | None = None
         self.autopilots: set[int] = set()  # every system heard that has one
         self.once_armed: set[int] = set()  # those of them ever heard armed, even before ours was chosen
-        self._heartbeats: dict[int, Message] = {}  # the latest of each
         self.connected = False
         self.reboots = 0
         self.sets_rates = True  # they last until the autopilot reboots
@@ -80,7 +79,6 @@ class Link:
                 and message.autopilot != mavlink.MAV_AUTOPILOT_INVALID
             ):
                 self.autopilots.add(system)
-                self._heartbeats[system] = message
                 if message.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED:
                     self.once_armed.add(system)
                 self._choose_s = min(self._choose_s, self._now() + LISTEN_S)
@@ -95,7 +93,6 @@ class Link:
         if self.system is None and now_s >= self._choose_s:
             # Our own autopilot streams to us; of others, little more than heartbeats is forwarded.
             self.system = self._codec.srcSystem = max(sorted(self.autopilots), key=self._traffic.__getitem__)
-            self._handle(mavlink.MAVLINK_MSG_ID_HEARTBEAT, self._heartbeats[self.system])
         if self.connected and now_s - self.heard_s > SILENCE_S:
             self._disconnect()
         if now_s - self._heartbeat_s > 0.95:

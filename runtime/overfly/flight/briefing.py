@@ -25,7 +25,6 @@ ANSWER_S = 10.0
 NO_FENCE_S = 30.0
 HOME_MOVED_M = 1.0
 CHECK_S = 1.0
-WAITING_CHECK_S = 0.15
 ASK_AGAIN_S = 3.0
 
 # What still matters once it flies: whether this is a vehicle that may be steered at all.
@@ -71,9 +70,7 @@ class Briefing:
         assert self._fence is not None
         self.parameters = {name: value for name, value in vehicle.parameters.items() if value is not None}
         home_xy = vehicle.home_xy if vehicle.located(now_s) else None
-        waiting = any(found.level is Level.WAIT for found in self.findings)
-        due = now_s - self._checked_s > (WAITING_CHECK_S if waiting else CHECK_S)
-        if not self.findings or (not vehicle.armed and due):
+        if not self.findings or (not vehicle.armed and now_s - self._checked_s > CHECK_S):
             self._check(now_s, vehicle, home_xy, camera)
         levels = [found.level for found in self.findings if not vehicle.armed or found.topic in IN_FLIGHT]
         if vehicle.armed and Level.REFUSAL in levels and now_s - self._checked_s > ASK_AGAIN_S:
@@ -92,8 +89,6 @@ class Briefing:
             self._fetch_fence(now_s, vehicle)
         if self.findings:
             return True
-        if vehicle.home_xy is None:  # its stream comes only every two seconds
-            self._link.request_message(mavlink.MAVLINK_MSG_ID_HOME_POSITION)
         unknown = [name for name in PARAMETERS if name not in vehicle.parameters]
         for name in unknown:
             self._link.read_parameter(name)
