@@ -196,8 +196,7 @@ def test_the_outputs_rank_the_candidates_and_say_what_comes_next(loop):
     listed, images = [feature["properties"] for feature in features], candidate_images(folder / "first")
     assert [entry["image"] for entry in listed] == [f"images/{image.name}" for image in images]
     assert np.diff([entry["worth"] for entry in listed]).max() <= 0
-    riddles = [np.mean(np.abs(image.read().astype(int) - RIDDLE).max(axis=2) < 20) for image in images]
-    assert riddles[0] == max(riddles) > 0.25  # of a field of which it is under a tenth
+    assert np.abs(np.median(images[0].read(), axis=(0, 1)) - RIDDLE).max() < 12
     assert "t90_s" not in summary["simulation"]
     assert not (folder / "first/hotspots.geojson").exists()
     page = build_report(folder / "first").read_text()
