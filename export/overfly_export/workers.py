@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from overfly.errors import InputError, OverflyError
+from overfly.extras import require_extra
 
 Result = TypeVar("Result")
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # results in order, like `map`
@@ -120,10 +121,8 @@ def _stopping_children() -> Iterator[None]:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Map]:
-    try:
-        import distributed
-    except ImportError:
-        raise OverflyError("--scheduler needs the cluster extra: pip install '.[cluster]'") from None
+    require_extra("cluster", "--scheduler")
+    import distributed
 
     def run(call: Callable[[Any], Any], work: Iterable[Any]) -> Iterator[Any]:
         if not client.nthreads():

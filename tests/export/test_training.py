@@ -205,4 +205,4 @@ def test_bad_input_gets_one_line_and_writes_nothing(command, words, capsys):
 def test_without_torch_it_names_the_extra(command, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert run(command.split()) == 1
-    assert "pip install '.[train]'" in capsys.readouterr().err
+    assert f"{sys.executable} -m pip install 'overfly[train]'" in capsys.readouterr().err

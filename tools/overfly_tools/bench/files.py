@@ -19,5 +19,11 @@ def require_writable(path: Path | None, option: str, suffix: str) -> None:
         raise InputError(f"{option} would overwrite {path}; give it a {suffix} file")
 
 
+def require_svg(curves: Path | None) -> None:
+    require_writable(curves, "--curves", ".svg")
+    if curves and curves.suffix.lower() != ".svg":
+        raise InputError(f"--curves draws an SVG picture; name it {curves.with_suffix('.svg')}")
+
+
 def write_json(path: Path, document: Any, indent: int | None = None) -> None:
     path.write_text(json.dumps(document, indent=indent) + "\n", encoding="utf-8")

@@ -7,20 +7,13 @@ from pathlib import Path
 from overfly.autopilot.transport import open_transport
 from overfly.errors import InputError, OverflyError
 from overfly.flight.enquiry import preflight
-from overfly.flight.fence_field import with_autopilot_fence
 from overfly.flight.preflight import Finding, Level
 from overfly.flight.surveyor import Surveyor
 from overfly.mission.drawing import plain
-from overfly.mission.spec import Mission
 from overfly.sensing.capture import open_camera
 from overfly_tools.cli.flying import FLIGHTS
 from overfly_tools.cli.planning import unset_for_real_flight
 from overfly_tools.cli.terminal import announcing_compilation, preflight_list
-
-
-def with_fence_at(mission: Mission, url: str) -> Mission:
-    with closing(open_transport(url)) as transport:
-        return with_autopilot_fence(mission, transport)
 
 
 def check_aircraft(surveyor: Surveyor, url: str, *, has_world: bool) -> None:

@@ -4,7 +4,6 @@ The simulator, GDAL and the report are imported where they are used, so that a r
 """
 
 import gc
-import importlib.util
 import os
 import sys
 import webbrowser
@@ -17,6 +16,7 @@ from overfly.autopilot.transport import open_transport
 from overfly.board import this_board
 from overfly.board_heat import worst
 from overfly.errors import InputError, OverflyError
+from overfly.extras import missing_extra
 from overfly.flight.clock import Clock, MonotonicClock
 from overfly.flight.fence_field import with_autopilot_fence
 from overfly.flight.logbook import next_folder
@@ -109,7 +109,7 @@ def sim(
 
 def fly(path: Path, url: str, arm: bool, world: Path | None, out: Path | None, resume: Path | None) -> None:
     mission, folder = read_mission(path) if world else read_real_mission(path), _flight_folder(out)
-    mission = placed(mission, url)
+    mission = with_fence_at(mission, url)
     with flight_progress(mission.flight.budget_s, statuses=True) as audience:
         if world:
             from overfly_hil import rigs
@@ -138,7 +138,7 @@ def read_real_mission(path: Path) -> Mission:
     return mission.model_copy(update={"sensor": mission.sensor.model_copy(update={"rate_hz": board.rate_hz})})
 
 
-def placed(mission: Mission, url: str) -> Mission:
+def with_fence_at(mission: Mission, url: str) -> Mission:
     """With the aircraft's fence as its field, if it asks for that."""
     if mission.field.boundary != AUTOPILOT:
         return mission
@@ -257,8 +257,8 @@ def _conclude(folder: Path, summary: dict[str, Any]) -> Path | None:
 def _publish(folder: Path) -> Path | None:
     """Name the folder, and write the report where that can be done."""
     print(f"flight: {folder}")
-    if importlib.util.find_spec("jinja2") is None:
-        print(f"A report needs the ground extra: pip install '.[ground]', then overfly report {folder}")
+    if advice := missing_extra("ground", "A report"):
+        print(f"{advice}, then overfly report {folder}")
         return None
     from overfly_tools.report import build_report
 

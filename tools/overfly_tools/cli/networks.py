@@ -1,19 +1,16 @@
 """The work of `train policy`, `train guided` and `export`, which need the train extra."""
 
-import sys
-import time
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from overfly.errors import InputError, OverflyError
+from overfly.errors import InputError
+from overfly.extras import require_extra
+from overfly_tools.cli.progress import ProgressLines
 from overfly_tools.cli.terminal import announcing_compilation
 
 if TYPE_CHECKING:
     from overfly_export.learned.train import Result, Row
-
-LINE_EVERY_S = 10.0
 
 
 def train(
@@ -25,36 +22,25 @@ def train(
     changes: dict[str, Any],
     **how: Any,
 ) -> None:
-    require_extra()
+    require_extra("train", "training a network")
     from overfly_export.learned import train as training
     from overfly_export.learned.course import Course
     from overfly_export.learned.model import read_model
 
     course = Course.of(planner, seed, games, start)
     course = (replace(course, shape=read_model(start)[0].shape) if start else course).changed(changes)
-    began_s, shown_s = time.monotonic(), None
+    lines = ProgressLines()
+    heading = f"Training {planner} on {' and '.join(course.games)} ({training.device()})."
 
     def show(row: "Row") -> None:
-        nonlocal shown_s
-        if shown_s is None:
-            print(
-                f"Training {planner} on {' and '.join(course.games)} ({training.device()}).", file=sys.stderr
-            )
-        elif not row.examined and time.monotonic() - shown_s < LINE_EVERY_S:
-            return
-        shown_s = time.monotonic()
-        minutes, seconds = divmod(int(shown_s - began_s), 60)
-        for kind, marks in (("", row.marks), ("examined: ", row.examined)):
-            if marks:
-                said = ", ".join(f"{name} {mark:.4g}" for name, mark in marks.items())
-                print(f"{minutes:3d}:{seconds:02d}  {_place(row)}: {kind}{said}", file=sys.stderr)
+        lines.show(heading, *_said(row), important=bool(row.examined))
 
     with announcing_compilation():
         _conclude(training.train(course, out, on_row=show, **how), out)
 
 
 def export(checkpoint: Path, out: Path) -> None:
-    require_extra()
+    require_extra("train", "exporting a network")
     from overfly_export.learned import train as training
 
     with announcing_compilation():
@@ -72,9 +58,12 @@ def changes_of(assignments: list[str], named: dict[str, Any]) -> dict[str, Any]:
     return changes | {name: value for name, value in named.items() if value is not None}
 
 
-def require_extra() -> None:
-    if not all(map(find_spec, ("torch", "onnx"))):
-        raise OverflyError("training and exporting networks need the train extra: pip install '.[train]'")
+def _said(row: "Row") -> list[str]:
+    return [
+        f"{_place(row)}: {kind}" + ", ".join(f"{name} {mark:.4g}" for name, mark in marks.items())
+        for kind, marks in (("", row.marks), ("examined: ", row.examined))
+        if marks
+    ]
 
 
 def _place(row: "Row") -> str:

@@ -72,8 +72,8 @@ def _quoted(text: str) -> str:
 
 def check(path: Path, world: Path | None, url: str | None) -> None:
     mission = read_mission(path)
-    if mission.field.boundary == AUTOPILOT and url is not None:
-        from overfly_tools.cli.aircraft import with_fence_at
+    if url is not None:
+        from overfly_tools.cli.flying import with_fence_at
 
         mission = with_fence_at(mission, url)
     zones = read_zones(mission.field)

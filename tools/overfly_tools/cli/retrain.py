@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from overfly.errors import InputError, OverflyError
 from overfly.text import printable
+from overfly_tools.cli.options import ExactSteps
 
 if TYPE_CHECKING:
     from overfly_export.learning.retrain import Retrained
@@ -27,9 +28,7 @@ def retrain(
     minutes: Annotated[
         float | None, Option(metavar="N", min=0.01, max=10_080, help="For the whole command. By default, 3.")
     ] = None,
-    steps: Annotated[
-        int | None, Option(metavar="N", min=1, help="Instead of --minutes, for a run that repeats exactly.")
-    ] = None,
+    steps: ExactSteps = None,
     earlier: Annotated[
         bool, Option(help="Learn again from the flights that the old model learned from.")
     ] = True,
@@ -45,21 +44,16 @@ def retrain(
         raise InputError("--minutes and --steps both set the length of the run; give one of them")
     if math.isnan(minutes or 0):
         raise InputError("nan is no amount; give --minutes a number")
-    from overfly_tools.cli.networks import require_extra
+    from overfly_tools.cli.segmenters import start_torch
 
-    require_extra()
-    import torch
-
+    start_torch(jobs)
     from overfly.flight.remap import maps_folder, remap
     from overfly_export.learning import retrain as work
-    from overfly_export.workers import usable_cores
-    from overfly_tools.cli.segmenters import MOST_THREADS
     from overfly_tools.cli.terminal import announcing_compilation
 
     def say(line: str) -> None:
         print(printable(line), file=sys.stderr)
 
-    torch.set_num_threads(jobs or min(usable_cores(), MOST_THREADS))
     words = ["overfly", "retrain", *map(str, flights)]
     for name, value in {"model": model, "out": out, "minutes": minutes, "steps": steps, "seed": seed}.items():
         words += [] if value is None else [f"--{name}", str(value)]

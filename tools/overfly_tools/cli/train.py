@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from overfly_tools.cli.bench import Jobs, Scheduler
+from overfly_tools.cli.options import ExactSteps, Jobs, Scheduler
 
 app = typer.Typer(help="Train a learned planner, or a segmenter.", rich_markup_mode=None)
 
@@ -99,6 +99,7 @@ def laip(
     """Learn a table by Q-learning, from one outbreak."""
     from overfly_export.laip.teacher import Course
     from overfly_export.laip.train import Marks, train
+    from overfly_export.run import curve_path
     from overfly_tools.cli.terminal import announcing_compilation
 
     def said(marks: Marks) -> str:
@@ -111,7 +112,7 @@ def laip(
     with announcing_compilation():
         curve = train(Course(version, seed, rounds, off_path_reward), out, resume=resume, on_round=show)
     print(f"Untrained: {said(curve[0])}. Trained: {said(max(curve[1:]))}.")
-    print(f"Wrote {out}, its weights, and the learning curve {out.with_suffix('.curve.csv')}.")
+    print(f"Wrote {out}, its weights, and the learning curve {curve_path(out)}.")
 
 
 @app.command()
@@ -126,9 +127,7 @@ def segmenter(
     minutes: Annotated[
         float | None, Option(metavar="N", min=0.01, max=10_080, help="For the whole command. By default, 10.")
     ] = None,
-    steps: Annotated[
-        int | None, Option(metavar="N", min=1, help="Instead of --minutes, for a run that repeats exactly.")
-    ] = None,
+    steps: ExactSteps = None,
     classes: Annotated[
         str | None, Option(metavar="A,B,...", help="The masks' classes from 0, or a file of one a line.")
     ] = None,

@@ -6,14 +6,11 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import cast, get_args
 
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
 from overfly.errors import InputError
 from overfly.files import write_whole
@@ -32,6 +29,7 @@ from overfly_hil.crops import generate_crops
 from overfly_hil.scene import UNLABELLED, load_scene
 from overfly_hil.scene_world import SceneWorld
 from overfly_tools.cli.flying import WEEDS_AREA_M2, open_in_browser
+from overfly_tools.cli.progress import progress_bar
 from overfly_tools.cli.terminal import announcing_compilation
 from overfly_tools.label.cache import cached_questions, counted
 from overfly_tools.label.desk import Desk
@@ -80,7 +78,7 @@ class Labelling:
         truth = Truth(self._world(path), self._recording, self._images, self._labels.classes)
         questions = self._questions(segmenter)
         self._keep_classes()
-        with _bar("Answering") as advance:
+        with announcing_compilation(), progress_bar("Answering") as advance:
             for click in range(clicks):
                 if (asked := questions.next(self._labels.answers)) is None:
                     _say("Nothing is left to ask.", progress=True)
@@ -97,7 +95,7 @@ class Labelling:
         if not (left := [image for image in self._offered if image.name not in masked]):
             raise InputError(f"every image that {self._flight} offers has a mask; run overfly retrain")
         segmenter = self._segmenter()
-        with _bar("Reading images") as advance:
+        with announcing_compilation(), progress_bar("Reading images") as advance:
             total = min(len(left), max(MOST_IMAGES, count))
             chosen = choose_images(counted(left, total, advance), segmenter, count)
         with disk_errors(folder):
@@ -148,7 +146,7 @@ class Labelling:
     def _questions(
         self, segmenter: Segmenter, on_progress: Callable[[int, int], None] | None = None
     ) -> Questions:
-        with _bar("Reading images, once") as advance:
+        with announcing_compilation(), progress_bar("Reading images, once") as advance:
 
             def report(done: int, total: int) -> None:
                 advance(done, total)
@@ -180,17 +178,6 @@ class Labelling:
         _say(f"{counts.total()} clicks in all: {by_class}, skipped {counts[None]}.")
         model = f" --model {shlex.quote(str(self._model))}" if self._model else ""
         _say(f"Next: overfly retrain {self._quoted}{model} --out NEW.onnx")
-
-
-@contextmanager
-def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    console = Console(stderr=True)
-    with (
-        announcing_compilation(),
-        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
-    ):
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _say(text: str, *, progress: bool = False) -> None:

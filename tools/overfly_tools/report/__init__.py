@@ -3,18 +3,14 @@
 from importlib.resources import files
 from pathlib import Path
 
-from overfly.errors import OverflyError
+from overfly.extras import require_extra
 from overfly.files import write_whole
 from overfly.flight.folder import REPORT, disk_errors
 
 
 def build_report(folder: Path | str) -> Path:
-    try:
-        import jinja2
-    except ImportError as error:
-        raise OverflyError(
-            "the report needs the ground extra: pip install '.[ground]' in overfly's folder"
-        ) from error
+    require_extra("ground", "the report")
+    import jinja2
 
     from overfly_tools.report import words
     from overfly_tools.report.page import page_content

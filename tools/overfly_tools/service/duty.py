@@ -20,7 +20,7 @@ from overfly.flight.sortie import OCCUPIED, Audience, Sortie
 from overfly.flight.supervisor import REPLACED
 from overfly.mission.site import build_site
 from overfly.mission.spec_field import AUTOPILOT
-from overfly_tools.cli.flying import fly_with_camera, placed, read_real_mission, write_flight
+from overfly_tools.cli.flying import fly_with_camera, read_real_mission, with_fence_at, write_flight
 from overfly_tools.cli.terminal import announcing_compilation, print_result, provider_line
 from overfly_tools.service.manager import Manager
 from overfly_tools.service.standby import Standby
@@ -78,7 +78,7 @@ def _one_flight(
 
 
 def _sortie(path: Path, url: str, folder: Path, earlier: Path | None) -> Sortie:
-    mission = placed(read_real_mission(path), url)
+    mission = with_fence_at(read_real_mission(path), url)
     site = build_site(mission)
     if earlier:
         with suppress(InputError):  # of another field or camera
