@@ -16,7 +16,6 @@ from overfly.flight.worker import Worker
 from overfly.mission.spec import Mission
 from overfly.sensing.camera import Camera, Frame, FrameSource, Pixels, Pose
 from overfly.sensing.class_sensor import BLACK
-from overfly.sensing.point_source import PointSource
 
 POSE_WAIT_S = 1.0
 BLIND_S = 10.0  # a thermal camera's recalibration takes about one
@@ -40,6 +39,7 @@ class Frames:
         self, camera: FrameSource, mission: Mission, worker: Worker, voice: Voice, ground: Ground
     ) -> None:
         self._camera, self._worker, self._voice, self._ground = camera, worker, voice, ground
+        self._hear = getattr(camera, "hear", None)  # of a source whose readings come over the link
         self._geometry = Camera.of(mission)
         self._delay_s = mission.sensor.delay_s
         self._lowest_m = LOWEST_SHARE * mission.flight.altitude_m[0]
@@ -82,8 +82,8 @@ class Frames:
         return self._ground.under(self._geometry, pose, time_s)
 
     def _read(self, now_s: float, vehicle: Vehicle) -> Frame | None:
-        if isinstance(self._camera, PointSource):
-            self._camera.hear(vehicle.payload.values)
+        if self._hear:
+            self._hear(vehicle.payload.values)
         try:
             return self._camera.read(now_s)
         except Exception as error:  # a driver's fault must not take the link down with it

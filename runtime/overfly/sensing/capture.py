@@ -22,8 +22,9 @@ from overfly.errors import InputError
 from overfly.mission.spec_sensor import PICAMERA, Sensor, without_password
 from overfly.sensing import radiometry
 from overfly.sensing.camera import Camera, Frame, Pixels
-from overfly.sensing.device import Device, Lost, Shot
+from overfly.sensing.device import Device, Grab, Lost
 from overfly.sensing.opencv_device import OpenCvDevice
+from overfly.sensing.pace import Pace
 from overfly.sensing.picamera_device import PiCamera
 from overfly.sensing.point_source import PointSource
 from overfly.sensing.undistort import Undistorter
@@ -69,7 +70,7 @@ class Capture:
         self._undistort = sensor.lens and Undistorter(sensor.lens, sensor.turn_deg, pinhole)
         self.recorded = False
         self.exposure: dict[str, Any] | None = None  # as it was fixed at the start
-        self._slot: int | None = None  # of time, in which the last frame was taken; None before the first
+        self._pace = Pace(sensor.rate_hz)
         self._taken: Frame | None = None
         self._newest: Frame | None = None
         self._handed: Frame | None = None
@@ -146,7 +147,7 @@ class Capture:
             self._due_s, worked = time.monotonic() + START_S, False
             try:
                 with closing(self._open()) as device:
-                    if self._slot is None:
+                    if not self._pace.begun:
                         self.recorded, self.exposure = device.recorded, device.exposure
                     elif device.recorded and not self.recorded:
                         raise Lost  # a real aircraft may be flying by now
@@ -154,34 +155,34 @@ class Capture:
                         self._read_one(device)
                         worked = True
             except Exception as error:  # each driver has failures of its own
-                if self._slot is None:
+                if not self._pace.begun:
                     self._failure = error
                     return
             self._closing.wait(0 if worked and self.recorded else REOPEN_AFTER_S)
 
     def _wanted(self) -> bool:
-        return int(self._now() * self._sensor.rate_hz) != self._slot
+        return self._pace.due(self._now())
 
     def _read_one(self, device: Device) -> None:
         # To know a repeated thermal frame, the one just before it is needed.
-        shot = device.next((lambda: True) if self._gate else self._wanted)
+        grab = device.next((lambda: True) if self._gate else self._wanted)
         came_s = self._now()
-        if not self._in_charge() or (shot and not self._take(shot, came_s)):
+        if not self._in_charge() or (grab and not self._take(grab, came_s)):
             return
         self._due_s = time.monotonic() + HUNG_S
         while came_s <= self._now() < came_s + device.period_s and not self._closing.wait(POLL_S):
             self._due_s = time.monotonic() + HUNG_S
 
-    def _take(self, shot: Shot, came_s: float) -> bool:
+    def _take(self, grab: Grab, came_s: float) -> bool:
         """Whether the picture is of the right kind. If only wrong ones come, the device is opened again."""
         try:
-            radiometry.check(shot.image, self._sensor, self._name)
+            radiometry.check(grab.image, self._sensor, self._name)
         except InputError:
-            if self._slot is None:
+            if not self._pace.begun:
                 raise
             return False
-        if (not self._gate or self._gate.passes(shot.image)) and self._wanted():
-            self._slot = int(came_s * self._sensor.rate_hz)
-            self._taken = Frame(shot.image, came_s - shot.waited_s)
+        if (not self._gate or self._gate.passes(grab.image)) and self._wanted():
+            self._pace.take(came_s)
+            self._taken = Frame(grab.image, came_s - grab.waited_s)
             self._news.set()
         return True

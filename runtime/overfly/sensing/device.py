@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from overfly.sensing.camera import Pixels
 
 
-class Shot(NamedTuple):
+class Grab(NamedTuple):
     image: Pixels  # [row, column], or [row, column, channel] in the order red, green, blue
     waited_s: float = 0.0  # how much longer ago than `sensor.delay_s` it was exposed; may be negative
 
@@ -23,7 +23,7 @@ class Device(Protocol):
     def exposure(self) -> dict[str, Any] | None:
         """What was fixed at the start, as `sensor.exposure` would say it."""
 
-    def next(self, wanted: Callable[[], bool]) -> Shot | None:
+    def next(self, wanted: Callable[[], bool]) -> Grab | None:
         """Waits for a picture. None if all is well, but there is none yet or it is not `wanted`."""
 
     def close(self) -> None: ...

@@ -16,7 +16,7 @@ from inotify_simple import INotify, flags
 from PIL import Image
 
 from overfly.sensing.camera import Pixels
-from overfly.sensing.device import Lost, Shot
+from overfly.sensing.device import Grab, Lost
 
 TIFFS = (".tif", ".tiff")
 SUFFIXES = (".jpg", ".jpeg", ".png", *TIFFS)
@@ -37,7 +37,7 @@ class FolderDevice:
             self.close()
             raise
 
-    def next(self, wanted: Callable[[], bool]) -> Shot | None:
+    def next(self, wanted: Callable[[], bool]) -> Grab | None:
         before_s, events = self._looked_s, self._watch.read(WAIT_MS)
         self._looked_s = time.monotonic()
         if any(event.mask & (flags.IGNORED | flags.MOVE_SELF) for event in events):
@@ -53,7 +53,7 @@ class FolderDevice:
                     continue
                 image = decode(path.read_bytes(), tiff=path.suffix.lower() in TIFFS)
                 if path.stat().st_ctime_ns == status.st_ctime_ns:  # or it was written to meanwhile
-                    return Shot(image, time.monotonic() - written_s)
+                    return Grab(image, time.monotonic() - written_s)
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
                 continue  # half written or gone again; the writer's next close brings it back
         return None

@@ -11,7 +11,7 @@ import cv2
 
 from overfly.errors import InputError
 from overfly.mission.spec_sensor import Sensor, without_password
-from overfly.sensing.device import Lost, Shot
+from overfly.sensing.device import Grab, Lost
 
 NOT_LIVE = ("file:", "filesrc", "videotestsrc")  # in a URL or a GStreamer pipeline
 OPEN_TIMEOUT_MS, READ_TIMEOUT_MS = 6000, 2500
@@ -98,7 +98,7 @@ class OpenCvDevice:
         self._lag = Lag() if stream and source.lower().startswith("rtsp") and not self.recorded else None
         self._fresh_s = time.monotonic() + (BACKLOG_S if stream and not self.recorded else 0)
 
-    def next(self, wanted: Callable[[], bool]) -> Shot | None:
+    def next(self, wanted: Callable[[], bool]) -> Grab | None:
         lag_s = 0.0
         if self._may_skip:  # grabbing alone spares the conversion of a frame that nobody will use
             if not self._video.grab():
@@ -116,7 +116,7 @@ class OpenCvDevice:
             delivered, image = self._video.read()
         if not delivered:
             raise Lost
-        return Shot(image[..., 2::-1] if image.ndim == 3 else image, lag_s)
+        return Grab(image[..., 2::-1] if image.ndim == 3 else image, lag_s)
 
     def close(self) -> None:
         self._video.release()

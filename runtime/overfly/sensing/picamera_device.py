@@ -10,7 +10,7 @@ from typing import Any
 
 from overfly.errors import InputError
 from overfly.mission.spec_sensor import Exposure, Sensor
-from overfly.sensing.device import Shot
+from overfly.sensing.device import Grab
 
 METERING_FRAMES = 30
 
@@ -74,7 +74,7 @@ class PiCamera:
             "colour_gains": fixed.get("ColourGains"),
         }
 
-    def next(self, wanted: Callable[[], bool]) -> Shot | None:
+    def next(self, wanted: Callable[[], bool]) -> Grab | None:
         request = self._camera.capture_request()
         try:
             if not wanted():
@@ -83,7 +83,7 @@ class PiCamera:
         finally:
             request.release()
         exposed_s = facts["SensorTimestamp"] / 1e9 - facts["ExposureTime"] / 2e6  # stamped as readout begins
-        return Shot(image, time.clock_gettime(time.CLOCK_BOOTTIME) - exposed_s - self._delay_s)
+        return Grab(image, time.clock_gettime(time.CLOCK_BOOTTIME) - exposed_s - self._delay_s)
 
     def close(self) -> None:
         self._camera.close()

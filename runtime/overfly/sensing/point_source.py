@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from overfly.sensing.camera import Frame
+from overfly.sensing.pace import Pace
 
 NAME_LENGTHS = (10, 9)  # MAVLink's, and what is left of it when PX4 passes a value on
 
@@ -13,9 +14,8 @@ class PointSource:
     recorded = False
 
     def __init__(self, name: str, rate_hz: float = 5.0) -> None:
-        self.name, self._rate_hz = name, rate_hz
+        self.name, self._pace = name, Pace(rate_hz)
         self._newest: tuple[float, float] | None = None
-        self._last_slot: int | None = None
 
     def hear(self, values: Mapping[str, tuple[float, float]]) -> None:
         """`values` holds the latest (value, time of arrival) under each name."""
@@ -23,9 +23,10 @@ class PointSource:
         self._newest = next(heard, None)
 
     def read(self, now_s: float) -> Frame | None:
-        if self._newest is None or (slot := int(self._newest[1] * self._rate_hz)) == self._last_slot:
+        if self._newest is None or not self._pace.due(self._newest[1]):
             return None
-        (value, arrived_s), self._last_slot = self._newest, slot
+        value, arrived_s = self._newest
+        self._pace.take(arrived_s)
         return Frame(np.full((1, 1), value, np.float32), arrived_s)
 
     def close(self) -> None:
