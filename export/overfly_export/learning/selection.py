@@ -57,11 +57,10 @@ def choose_pixels(
     """
     _require(rule, RULES)
     rows, columns = shape or (segmentation.uncertainty if allowed is None else allowed).shape
-    places = rng.permutation(np.arange(rows * columns) if allowed is None else np.flatnonzero(allowed))
+    allowed = np.ones((rows, columns), bool) if allowed is None else allowed
     if rule == "weighted":
-        return np.divmod(
-            _stratified(_odds(segmentation, (rows, columns), places, count), places, count, rng), columns
-        )
+        return choose_weighted(segmentation, count, rng, allowed)[0]
+    places = rng.permutation(np.flatnonzero(allowed))
     pool = max(round(share * len(places)), count)
     if rule in ("mixed", "impurity", "most-impure"):
         predicted = likeliest(segmentation.probabilities, (rows, columns))
@@ -78,15 +77,18 @@ def choose_pixels(
     return np.divmod(places[:count], columns)
 
 
-def pixel_weights(rule: str, segmentation: Segmentation, count: int, allowed: Mask) -> Floats:
-    """[row, column]: what a label counts for in training, if `choose_pixels` chose its pixel.
+def choose_weighted(
+    segmentation: Segmentation, count: int, rng: np.random.Generator, allowed: Mask
+) -> tuple[tuple[Ints, Ints], Floats]:
+    """The pixels of the weighted rule, and what each one's label counts for in training.
 
     Labels from edges alone teach a network that all ground is near an edge. Dividing by the odds of being
-    drawn makes the loss an estimate of the dense one, and a closer one than random choice gives.
+    drawn makes the loss an unbiased estimate of the dense one.
     """
-    if rule != "weighted":
-        return np.ones(allowed.shape, np.float32)
-    return np.asarray(1 / _odds(segmentation, allowed.shape, np.flatnonzero(allowed), count), np.float32)
+    places = rng.permutation(np.flatnonzero(allowed))
+    odds = _odds(segmentation, allowed.shape, places, count)
+    chosen = _stratified(odds, places, count, rng)
+    return np.divmod(chosen, allowed.shape[1]), np.asarray(1 / odds.flat[chosen], np.float32)
 
 
 def choose_pseudo(

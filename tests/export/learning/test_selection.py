@@ -3,7 +3,13 @@ import pytest
 
 from overfly.errors import InputError
 from overfly.sensing.segmenter import Segmentation
-from overfly_export.learning.selection import PSEUDO_RULES, RULES, choose_pixels, choose_pseudo, pixel_weights
+from overfly_export.learning.selection import (
+    PSEUDO_RULES,
+    RULES,
+    choose_pixels,
+    choose_pseudo,
+    choose_weighted,
+)
 
 ROWS, COLUMNS = np.indices((40, 40))
 HALVES = Segmentation(np.float32([COLUMNS < 20, COLUMNS >= 20]), np.float32(ROWS), np.zeros((40, 40)))
@@ -33,9 +39,8 @@ def test_impurity_lies_all_along_the_edge_between_classes(rule):
 
 def test_the_weighted_rule_favours_the_edge_and_its_weights_take_that_out_again():
     allowed = np.ones((80, 80), bool)
-    rows, columns = choose_pixels("weighted", HALVES, 300, rng(), allowed=allowed)
+    (_, columns), weights = choose_weighted(HALVES, 300, rng(), allowed)
     on_edge = (columns >= 38) & (columns < 42)
-    weights = pixel_weights("weighted", HALVES, 300, allowed)[rows, columns]
     assert on_edge.mean() > 0.45
     assert np.average(on_edge, weights=weights) == pytest.approx(4 / 80, abs=0.01)
 

@@ -16,7 +16,7 @@ from overfly_export.learning.label_set import Answer
 from overfly_export.learning.pseudo import PIXELS_EACH, pseudo_labels
 from overfly_export.learning.questions import Questions
 from overfly_export.learning.retrain import MOST_PSEUDO
-from overfly_export.learning.selection import choose_pixels, pixel_weights
+from overfly_export.learning.selection import choose_pixels, choose_weighted
 from overfly_export.learning.teaching import material
 from overfly_export.learning.views import Labels, evenly, has_reading
 from overfly_export.segmenter.examples import Example, class_counts
@@ -69,10 +69,13 @@ class Person:
 
     def dot(self, image: PosedImage, truth: Picture, segmenter: Segmenter, rule: str, share: float) -> None:
         rgb, count = image.read(), max(int(share * truth.size), 1)
-        seen, allowed, dots = segmenter(rgb), has_reading(rgb), np.full_like(truth, UNLABELLED)
-        places = choose_pixels(rule, seen, count, self._rng, allowed=allowed)
-        dots[places] = truth[places]
-        self._masks[image.name] = Labels(dots, pixel_weights(rule, seen, count, allowed))
+        seen, allowed, dots = segmenter(rgb), has_reading(rgb), Labels.blank(truth.shape)
+        if rule == "weighted":
+            places, weights = choose_weighted(seen, count, self._rng, allowed)
+        else:
+            places, weights = choose_pixels(rule, seen, count, self._rng, allowed=allowed), np.ones(1)
+        dots.labels[places], dots.weights[places] = truth[places], weights
+        self._masks[image.name] = dots
         self.clicks += len(places[0])
 
     def answer(
