@@ -28,6 +28,7 @@ PORTS = (COMPANION_PORT, 14580, GROUND_PORT, 14280, 13030, 19450)  # each plus t
 STARTED = "Startup script returned successfully"
 START_TIMEOUT_S = 60
 MAX_SPEED = 20
+NO_RANGEFINDER = 20_000  # SIH stops the sensor if its reading is overridden with over 10,000
 
 GUARD = """
 folder=$1; shift
@@ -62,7 +63,8 @@ def find_px4() -> Px4Install:
 class Px4Sitl:
     """PX4's SIH quadrotor, running `speed` times faster than real time while the context is open.
 
-    Its system id is `instance` + 1. `battery_s` is the armed time from full to empty.
+    Its system id is `instance` + 1. `battery_s` is the armed time from full to empty. Like the built-in
+    aircraft, it has a rangefinder only if asked, though SIH itself has one by default.
     """
 
     def __init__(
@@ -73,6 +75,7 @@ class Px4Sitl:
         *,
         speed: float = 1.0,
         battery_s: float | None = None,
+        rangefinder: bool = False,
         params: Mapping[str, float] | None = None,
     ) -> None:
         if not 0 < speed <= MAX_SPEED:
@@ -83,6 +86,8 @@ class Px4Sitl:
         self.speed = speed
         # Without its flight log, which grows by megabytes a minute in a folder that is thrown away.
         settings = {"SDLOG_BACKEND": 0, **battery_params(battery_s), **(params or {})}
+        if not rangefinder:
+            settings["SIH_DISTSNSR_OVR"] = NO_RANGEFINDER
         self._environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith("PX4_")},
             **{f"PX4_PARAM_{name}": str(value) for name, value in settings.items()},

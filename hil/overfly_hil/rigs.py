@@ -63,11 +63,15 @@ def connected(sortie: Sortie, url: str, arm: bool) -> Iterator[Rig]:
 
 
 @contextmanager
-def px4(sortie: Sortie, elevation_m: float = ELEVATION_M, speed: float = PX4_SPEED) -> Iterator[Rig]:
+def px4(
+    sortie: Sortie, elevation_m: float = ELEVATION_M, speed: float = PX4_SPEED, rangefinder: bool = False
+) -> Iterator[Rig]:
     sortie.surveyor.warm_up()  # before PX4 starts to compete for the processor
     battery_s = BATTERY_BUDGETS * sortie.mission.flight.budget_s
     with (
-        Px4Sitl(*_home(sortie), elevation_m, speed=speed, battery_s=battery_s) as sitl,
+        Px4Sitl(
+            *_home(sortie), elevation_m, speed=speed, battery_s=battery_s, rangefinder=rangefinder
+        ) as sitl,
         connected(sortie, sitl.url, arm=True) as rig,
     ):
         yield replace(rig, check=sitl.check)

@@ -21,6 +21,7 @@ from overfly.flight.recording import Recording
 from overfly_hil.faults.companion import FRAME, HOME, Companion, NoiseCamera, Setup, fixed
 from overfly_hil.faults.injection import RETURN, fence_items, place
 from overfly_hil.faults.rig import Killed
+from overfly_hil.ground import Slope
 from overfly_hil.px4 import Px4Sitl
 
 pytestmark = pytest.mark.px4
@@ -35,9 +36,10 @@ class Bench:
         self._px4, self._ground, self._folder, self._framer = px4, ground, folder, Framer()
         self.sent, self.script, self.before_send = [], [], lambda message: None
 
-    def fly(self, route, speed_mps=7):
+    def fly(self, route, speed_mps=7, **setup):
         self._out = self._folder / f"flight{len(self.sent)}"
-        companion = Companion(Setup(planner=fixed(route), speed_mps=speed_mps), self._out, threaded=True)
+        setup = Setup(planner=fixed(route), speed_mps=speed_mps, **setup)
+        companion = Companion(setup, self._out, threaded=True)
         companion.surveyor.warm_up()
         with closing(open_transport(self._px4.url)) as self._transport:
             return companion.fly(self, BootClock(), NoiseCamera(), on_progress=self._follow_script)
@@ -92,23 +94,36 @@ class Bench:
             action(*arguments)
 
 
+def die():
+    raise Killed
+
+
 @pytest.fixture
-def bench(tmp_path):
+def rangefinder():
+    return False
+
+
+@pytest.fixture
+def bench(tmp_path, rangefinder):
     try:
-        sitl = Px4Sitl(*FRAME.to_latlon(*HOME), speed=8, params={"RTL_RETURN_ALT": 10})
+        sitl = Px4Sitl(
+            *FRAME.to_latlon(*HOME), speed=8, rangefinder=rangefinder, params={"RTL_RETURN_ALT": 10}
+        )
     except InputError as error:
         pytest.skip(str(error))
     with sitl, socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as ground:
         yield Bench(sitl, ground, tmp_path)
 
 
-def test_a_survey_with_a_pause_keeps_its_route_and_its_speed(bench):
+@pytest.mark.parametrize(("rangefinder", "terrain"), [(False, None), (True, Slope(0))])
+def test_a_survey_with_a_pause_keeps_its_route_and_its_speed(bench, terrain):
     bench.script = [(30, bench.select, Mode.HOLD), (36, bench.select, Mode.MISSION)]
-    outcome = bench.fly(ZIGZAG)
+    outcome = bench.fly(ZIGZAG, ground=terrain)
 
     assert outcome.end_reason == "survey complete"
     assert outcome.counts["takeovers"] == 1
     assert 3 <= outcome.counts["uploads"] <= 6
+    assert "rangefinder" not in bench.told  # PX4's height drifts, which is not the ground
     flown = bench.track
     assert max(map(bench.miss_m, ZIGZAG)) < 4
     assert math.dist(flown[-1, 1:3], HOME) < 2
@@ -117,10 +132,18 @@ def test_a_survey_with_a_pause_keeps_its_route_and_its_speed(bench):
     assert speeds_mps[on_last_row].max() > 5.3  # PX4's own is 5: ours outlasted the uploads and the pause
 
 
-def test_restarted_in_the_air_it_knows_its_mission_and_the_time_spent(bench):
-    def die():
-        raise Killed
+@pytest.mark.parametrize("rangefinder", [True])
+def test_by_a_rangefinder_it_flies_low_until_it_dies_and_then_climbs_over_unsounded_ground(bench):
+    bench.script = [(28, die)]
+    with pytest.raises(Killed):
+        bench.fly([(110, 8, 10), (110, 75, 10)], speed_mps=5)
+    x_m, height_m = bench.track[:, [1, 3]].T
+    assert 9 < np.median(height_m[x_m > 20]) < 12
+    far_corner = next(item for item in bench.of_type("MISSION_ITEM_INT")[::-1] if item.param1 > 1)
+    assert far_corner.z > 7 + 0.1 * math.dist((x_m[-1], 8), (110, 75))  # 8 m, less PX4's drift
 
+
+def test_restarted_in_the_air_it_knows_its_mission_and_the_time_spent(bench):
     bench.script = [(25, die)]
     with pytest.raises(Killed):
         bench.fly(ZIGZAG)

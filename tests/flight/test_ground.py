@@ -61,10 +61,31 @@ def test_a_rangefinder_alone_keeps_the_clearance_through_a_valley(tmp_path):
     fly(rig_over(tmp_path, Ridge(-0.1, 60)))
 
 
-def test_over_level_ground_a_rangefinder_changes_nothing(tmp_path):
-    rigs = [rig_over(tmp_path / "with", None), rig_over(tmp_path / "without", None, terrain=True)]
-    with_it, without = ([item.z for _, item in sent(rig, "MISSION_ITEM_INT")] for rig in rigs if rig.run())
-    assert with_it == without
+@pytest.mark.parametrize(
+    ("ground", "killed_s"),
+    [(UP, 0.1), (Slope(0, 0.1), 25)],
+    ids=["at take-off", "along a contour"],
+)
+def test_killed_before_the_rangefinder_has_met_a_slope_it_still_clears_it(tmp_path, ground, killed_s):
+    rig = rig_over(tmp_path, ground, route=[(110, 8, 10), (110, 75, 10)], params={"RTL_RETURN_ALT": 10})
+    rig.after(killed_s, rig.kill)
+    fly(rig, "killed")
+
+
+def test_a_mission_stops_short_of_where_unsounded_ground_could_lift_it_through_the_fence(tmp_path):
+    rig = rig_over(tmp_path, UP, params={"GF_MAX_VER_DIST": 16}, band_m=(10, 14))
+    rig.after(0.1, rig.kill)
+    assert 50 < fly(rig, "killed")[:, 1].max() < 80
+
+
+def test_over_level_ground_a_rangefinder_costs_no_time_and_one_for_landing_changes_nothing(tmp_path):
+    rigs = [rig_over(tmp_path / "without", None, terrain=True)]
+    rigs += [rig_over(tmp_path / str(reach_m), None, reach_m=reach_m) for reach_m in (8, 40)]
+    without, landing, _ = ([item.z for _, item in sent(rig, "MISSION_ITEM_INT")] for rig in rigs if rig.run())
+    assert landing == without
+    assert rigs[2].monitor.flight_s < 1.03 * rigs[0].monitor.flight_s
+    track = np.array(rigs[2].monitor.track)
+    assert np.mean(track[track[:, 1] > 30, 3] < 11) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -119,7 +140,8 @@ def listed(ground, home_xy=(8, 8), parameters=(), **facts):
     ("ground", "changes", "level", "words"),
     [
         (None, {}, Level.OK, "assumes flat ground"),
-        (None, {"has_rangefinder": True}, Level.OK, "follows the rangefinder"),
+        (None, {"rangefinder_m": 12}, Level.OK, "clears unseen slopes of up to 10%"),
+        (None, {"rangefinder_m": 8}, Level.OK, "assumes flat ground, level with home, since the rangefinder"),
         (UP, {}, Level.OK, "field.terrain, from -1 to +11 m"),
         (UP, {"home_xy": (-200, 0)}, Level.REFUSAL, "does not cover home"),
         (UP, {"parameters": {"GF_MAX_VER_DIST": 45}}, Level.REFUSAL, "GF_MAX_VER_DIST to 57"),

@@ -66,7 +66,7 @@ def test_only_sound_downward_ranges_count():
     def distance(cm, orientation=mavlink.MAV_SENSOR_ROTATION_PITCH_270):
         return mavlink.MAVLink_distance_sensor_message(0, 20, 4000, cm, 0, 0, orientation, 0)
 
-    assert not heard(distance(500, mavlink.MAV_SENSOR_ROTATION_NONE)).has_rangefinder
+    assert not heard(distance(500, mavlink.MAV_SENSOR_ROTATION_NONE)).reach_m
     assert heard(distance(1234), distance(4000), distance(0)).range.value == 12.34
 
 

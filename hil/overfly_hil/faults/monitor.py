@@ -195,9 +195,11 @@ class Monitor:
             self.lost_s += 2 * step_s
             return
         self._regained_s = self._regained_s + step_s if contact and guided else 0.0
-        self._judge_place(self.track[-1][1:3], height_m - autopilot.home_height_m if guided else None)
+        if self._setup.terrain:  # a rangefinder follows the real ground, wherever home is moved to
+            height_m -= autopilot.home_height_m
+        self._judge_place(xy, height_m if guided else None)
         if self._setup.ground:
-            self._judge_clearance(xy, height_m - autopilot.home_height_m)
+            self._judge_clearance(xy, height_m)
         for words in self._untold_s if contact and guided else ():
             self._untold_s[words] += step_s
             if self._untold_s[words] > TELL_S:

@@ -11,6 +11,7 @@ from shapely import Geometry, affinity
 
 from overfly.errors import InputError
 from overfly.flight.clearance import MARGIN_SPEED_MPS, airspace_for_speed
+from overfly_hil.autopilot.rangefinder import Rangefinder
 from overfly_hil.faults.companion import Fickle, MakePlanner, Setup
 from overfly_hil.faults.injection import FAULTS
 from overfly_hil.faults.rig import Rig
@@ -19,6 +20,7 @@ from overfly_hil.ground import Ridge
 CLEAR_M = 4.0  # between home and any keep-out
 SLOPE = 0.1
 SLOPED_FROM = 10**9  # seeds from here on fly over a slope, a ridge or a valley
+SOUNDED_FROM = 2 * 10**9  # and from here on, with a rangefinder for a terrain file, and overfly is killed
 PLANNERS: tuple[str | MakePlanner, ...] = ("route", "coverage", Fickle)
 
 
@@ -26,11 +28,14 @@ def random_rig(folder: Path, seed: int) -> tuple[Rig, list[str]]:
     """The rig with its faults scheduled, and those faults in words."""
     draw = random.Random(seed)
     setup = _setup(draw, seed)
-    rig = Rig(folder, _sloped(draw, setup) if seed >= SLOPED_FROM else setup)
+    setup = _sloped(draw, setup) if seed >= SLOPED_FROM else setup
+    rig = Rig(folder, _sounded(draw, setup) if seed >= SOUNDED_FROM else setup)
     latest_s = rig.setup.budget_s - 45
     faults = sorted(
         (draw.uniform(1, latest_s), name) for name in draw.sample(list(FAULTS), draw.randint(0, 3))
     )
+    if seed >= SOUNDED_FROM:
+        faults = sorted([*faults, (latest_s * draw.random() ** 2, "killed")])  # most often early
     for at_s, name in faults:
         rig.after(at_s, partial(FAULTS[name], rig))
     return rig, [f"{name} at {at_s:.0f} s" for at_s, name in faults]
@@ -73,6 +78,11 @@ def _sloped(draw: random.Random, setup: Setup) -> Setup:
     """With that ground as its terrain. A crest outside the field leaves an even slope."""
     ground = Ridge(draw.choice([SLOPE, -SLOPE]), draw.uniform(-90, 90), draw.uniform(0, math.tau))
     return replace(setup, ground=ground, budget_s=setup.budget_s + 15)
+
+
+def _sounded(draw: random.Random, setup: Setup) -> Setup:
+    rangefinder = Rangefinder(reach_m=setup.band_m[0] * draw.uniform(1.3, 4))
+    return replace(setup, terrain=False, autopilot={**setup.autopilot, "rangefinder": rangefinder})
 
 
 def _hole(draw: random.Random, size_m: float) -> Geometry:

@@ -21,7 +21,8 @@ class Payload:
     def __init__(self) -> None:
         self.values: dict[str, Reading] = {}
         self.range: Reading | None = None  # metres along the aircraft's own down axis; the latest sound one
-        self.has_rangefinder = False
+        self.reach_m = 0.0  # the most that the rangefinder says it can measure; 0 if there is none
+        self.no_echo_s = -math.inf  # when it last said that it sees nothing
         self._gimbal: tuple[int, int] | None = None  # the first that is heard: its component and device
         self._aims = History(angles=True)
         self._aim: Triple | None = None
@@ -70,7 +71,9 @@ class Payload:
     def _distance(self, message: Message, now_s: float) -> None:
         if message.orientation != mavlink.MAV_SENSOR_ROTATION_PITCH_270:
             return
-        self.has_rangefinder = True
+        self.reach_m = message.max_distance / 100
         invalid = message.signal_quality == 1  # 0 means that it does not say
         if message.min_distance < message.current_distance < message.max_distance and not invalid:
             self.range = Reading(message.current_distance / 100, now_s)
+        else:
+            self.no_echo_s = now_s

@@ -142,7 +142,7 @@ class Briefing:
             camera,
             self._disk_free_mb,
             len(self._link.autopilots) - 1,
-            vehicle.payload.has_rangefinder,
+            vehicle.payload.reach_m,
             gimbal_averted(Camera.of(self._mission), vehicle, now_s),
         )
         self.findings = findings(facts, self._mission, self._site)

@@ -27,6 +27,7 @@ SAG_SHARE = 0.03  # of the lowest altitude: how far a leg may dip under it
 OFF_SHARE, OFF_M = 0.05, 0.3  # how far a leg may be from its height otherwise
 ASIDE_M = 4.0  # for the corners that PX4 cuts, and for GPS
 ASIDE_SHARE = 0.9  # of the lowest altitude, over ground that far aside
+SAFE_SAG_M = 0.1
 REGAIN = 0.15  # the gradient at which a height that is too low or too high is made good
 STEEP_M = 3.0  # the ends of a shorter leg are raised together, or it would become a dive
 LEAST_RETURN_M = 8.0
@@ -99,6 +100,8 @@ class Draper:
             around_m[0] + (1 - SAG_SHARE) * low_m, around_m.max(axis=0) + ASIDE_SHARE * low_m
         )
         wanted_m = np.maximum(around_m[0] + above_m, floor_m + SAG_SHARE * low_m)
+        safe_m = self._ground.safe_m(*samples[:2])
+        floor_m, wanted_m = np.maximum(floor_m, safe_m - SAFE_SAG_M), np.maximum(wanted_m, safe_m)
         legs, first = [], 0
         for share, length_m in zip(shares, lengths_m, strict=True):
             part, first = slice(first, first + len(share)), first + len(share)

@@ -17,6 +17,7 @@ from overfly.autopilot.link import Link
 from overfly.autopilot.transfer import ReadingUpload, Status, Upload
 from overfly.flight.budget import Point
 from overfly.flight.course import Course, agreement, same, seconds_to_pass
+from overfly.flight.ground import TOO_HIGH
 from overfly.flight.joining import Joining, gaining
 from overfly.flight.lookout import Sighting, look_ahead
 from overfly.flight.ownership import CLIMB_M, Ownership
@@ -35,7 +36,7 @@ NEW_ECHO_S = 0.5  # this long after an upload, an echo is surely of the new miss
 REACHED_M = 4.0
 SPARE_S = 25.0  # a mission that was cut to the budget is made anew if this much turns out to be left over
 LOOKOUT_S = 0.2
-SOUNDED_S, FILED_S = 2.0, 10.0  # between uploads for the ground's sake that are not urgent
+SOUNDED_S, FILED_S = 1.5, 10.0  # between uploads for the ground's sake that are not urgent
 LEAD_M, LEAD_S = 5.0, 1.0  # a via's radius, and time to spare after an upload
 
 
@@ -83,6 +84,8 @@ class Guide:
         onboard, budget = self.course.onboard, self._rules.budget if self._rules else None
         if self.homing or not (onboard and budget):
             return self.homing or "mission ended"
+        if onboard.capped and self._spare_s(now_s) > SPARE_S:
+            return TOO_HIGH
         if onboard.spent or self._spare_s(now_s) < SPARE_S:
             return "battery" if budget.battery_left_s(now_s) < budget.clock_left_s(now_s) else "budget"
         if self.planning.ending or not onboard.hold_s:  # no wait: it had ended, whatever it has said since
@@ -167,7 +170,7 @@ class Guide:
             elif course.onboard and course.onboard.spent and not course.covered:
                 self.go_home(now_s, self.reason(now_s))
         if now_s >= self._review_s:
-            self._review(now_s, position, rules)
+            self._review(now_s, rules)
         if rules.uneven and now_s >= self._lookout_s and not self._sending:
             self._look_out(now_s, position, rules)
         if self._sending:
@@ -206,7 +209,7 @@ class Guide:
         ):
             return  # PX4 is climbing where it is, and an upload would cut that short
         sighting = look_ahead(position, rules.in_band(course.meant_m(above_m)), course.waypoints, rules)
-        if now_s - self._uploaded_s < (SOUNDED_S if rules.ground.sounded else FILED_S):
+        if now_s - self._uploaded_s < (SOUNDED_S if rules.ground.ranged else FILED_S):
             sighting = sighting._replace(low_later=False, high=False)
         self._sighting = sighting
         self._off_course |= sighting.peril
@@ -232,17 +235,21 @@ class Guide:
         hold_s = sum(waypoint.hold_s for waypoint in waypoints)
         return budget.left_s(now_s) - budget.cost_s(points, self._rules.airspace.home_xy) - hold_s
 
-    def _review(self, now_s: float, position: Point, rules: Rules) -> None:
+    def _review(self, now_s: float, rules: Rules) -> None:
         """Measure the pace, and see whether the mission on board still suits the budget."""
         self._review_s = now_s + REVIEW_S
+        self._measure_pace(now_s, rules)
+        onboard, covered = self.course.onboard, self.course.covered
+        if onboard and (covered or onboard.hold_s or self._inherited):
+            spare_s, may_grow = self._spare_s(now_s), len(covered) < 2 if onboard.capped else onboard.spent
+            self._off_budget |= spare_s < 0 or (may_grow and spare_s > SPARE_S)
+
+    def _measure_pace(self, now_s: float, rules: Rules) -> None:
         course, paced = self.course, self._paced
-        to_go_s = rules.budget.legs_s([position, *(waypoint.point for waypoint in course.waypoints)])
+        to_go_s = rules.budget.legs_s([self._position, *(waypoint.point for waypoint in course.waypoints)])
         self._paced = (now_s, to_go_s) if course.covered else None
         if paced and self._paced:
             rules.budget.flew(now_s - paced[0], paced[1] - to_go_s)
-        if course.onboard and (course.covered or course.onboard.hold_s or self._inherited):
-            spare_s = self._spare_s(now_s)
-            self._off_budget |= spare_s < 0 or (course.onboard.spent and spare_s > SPARE_S)
 
     def _need(self, position: Point, rules: Rules) -> Need:
         sighting, need = self._sighting, self._route_need(position, rules)
@@ -268,7 +275,8 @@ class Guide:
     def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
         """Start an upload, unless it is safer to wait: the mission on board has been checked."""
         course, joining, above = self.course, self._joining(rules), self._above
-        if (joining.low or joining.soaring) and not self._off_course:
+        soaring = joining.soaring and not (rules.guessed and self._sighting.high)  # that climb is not wanted
+        if (joining.low or soaring) and not self._off_course:
             return
         if not agreement(course.covered, course.route):
             while course.route[1:] and math.dist(course.route[0], above) < REACHED_M:
@@ -345,8 +353,15 @@ class Guide:
                 upload.cancel()
             elif upload.named and (echoed or rolling.takeoff):
                 upload.commit(now_s)  # `watch` has seen that nobody's mission slipped in before ours
-        if upload.status is not Status.RUNNING:
-            self._settle(now_s)
+        if upload.status is Status.RUNNING:
+            return
+        # By a rangefinder, uploads follow each other too closely for the pace to be measured between them.
+        pacing = rules.guessed and not rolling.takeoff
+        if pacing:
+            self._measure_pace(now_s, rules)
+        self._settle(now_s)
+        if pacing:
+            self._measure_pace(now_s, rules)
 
     def _overtaken(self, rules: Rules) -> bool:
         """Whether the new mission's first waypoint is no longer one to fly to."""

@@ -19,6 +19,7 @@ NEAR_S = 5.0
 LOW_SHARE, FAR_SHARE = 0.94, 0.88  # of the lowest altitude; a new mission keeps to more than either
 PERIL_SHARE = 0.85
 NOISE_M, REGAIN = 0.2, 0.04  # a height that is low already need only get better, at this gradient
+UNSAFE_SHARE = 0.04  # under the height that is safe whatever the unsounded ground
 HIGH_SHARE, HIGH_M = 0.08, 0.6
 HIGH_AFTER_S = 3.0
 
@@ -46,11 +47,15 @@ def look_ahead(position: Point, meant_m: float, waypoints: Sequence[Waypoint], r
     least_m = np.minimum(
         np.where(near, LOW_SHARE, FAR_SHARE) * low_m, above_m[0] - NOISE_M + REGAIN * along_m
     )
-    low = (above_m < least_m) & (height_m < rules.ground.ceiling_m - 0.1)
+    safe_m = np.broadcast_to(rules.ground.safe_m(x_m, y_m), height_m.shape)
+    spare_m = height_m - safe_m
+    unsafe = spare_m < np.minimum(-UNSAFE_SHARE * low_m, spare_m[0] - NOISE_M + REGAIN * along_m)
+    low = ((above_m < least_m) | unsafe) & (height_m < rules.ground.ceiling_m - 0.1)
 
     soon = min(int(np.searchsorted(along_m, HIGH_AFTER_S * speed_mps)), len(along_m) - 1)
     meant = [meant_m, *(rules.meant(waypoint)[2] for waypoint in waypoints)]
     meant_m = float(np.interp(along_m[soon], reached_m[:-2], meant))
-    high = along_m[soon] < reached_m[-3] and above_m[soon] > meant_m + max(HIGH_SHARE * meant_m, HIGH_M)
+    room_m = max(HIGH_SHARE * meant_m, HIGH_M) / (2 if rules.guessed else 1)
+    high = along_m[soon] < reached_m[-3] and min(above_m[soon] - meant_m, spare_m[soon]) > room_m
     peril = (low & near & (above_m < PERIL_SHARE * low_m)).any()
     return Sighting(bool(low[near].any()), bool(low[~near].any()), bool(high), bool(peril))

@@ -12,7 +12,9 @@ from overfly.autopilot.items import Fence
 from overfly.autopilot.wire import mavlink
 from overfly.flight.budget import least_budget_s, reserve_percent
 from overfly.flight.disk_need import disk_need_mb
+from overfly.flight.ground import USEFUL_REACH
 from overfly.flight.preflight_ground import Lie, lie_of
+from overfly.flight.relief import SAFE_SLOPE
 from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 
@@ -27,6 +29,9 @@ OFF_THE_TERRAIN = (
     "and set field.home to where the aircraft stands"
 )
 RETURN_SHARE, LEAST_RETURN_M = 0.8, 5.0  # a return's clearance: of the lowest altitude, and whatever that is
+SOUNDING_S = (
+    2.0  # faster than the lowest altitude in this time, it is lifted before it has sounded the ground
+)
 MULTICOPTERS = {
     getattr(mavlink, f"MAV_TYPE_{name}")
     for name in ("QUADROTOR", "HEXAROTOR", "OCTOROTOR", "TRICOPTER", "COAXIAL")
@@ -69,7 +74,7 @@ class Facts:
     camera: bool | None  # None: too early to say
     disk_free_mb: float
     other_vehicles: int = 0
-    has_rangefinder: bool = False
+    rangefinder_m: float = 0.0  # its reach, if there is one
     gimbal_averted: bool = False
 
 
@@ -141,22 +146,30 @@ def _position(facts: Facts, mission: Mission, site: Site) -> Found:
 
 
 def _ground(facts: Facts, mission: Mission, site: Site, lie: Lie | None) -> Found:
+    low_m = mission.flight.altitude_m[0]
     if lie:
         yield (
             Level.OK,
             f"follows field.terrain, from {lie.lowest_m:+.0f} to {lie.highest_m:+.0f} m of home"
-            + (", and climbs where the rangefinder finds it higher" if facts.has_rangefinder else ""),
+            + (", and climbs where the rangefinder finds it higher" if facts.rangefinder_m else ""),
         )
     elif site.terrain:
         yield (Level.REFUSAL, OFF_THE_TERRAIN) if facts.home_xy else (Level.OK, "follows field.terrain")
-    elif facts.has_rangefinder:
+    elif facts.rangefinder_m >= USEFUL_REACH * low_m:
         yield (
             Level.OK,
-            "follows the rangefinder, which cannot see ahead; if overfly stops before it has met a slope, "
-            "the aircraft flies on level, and may hit it: unless the ground is flat, give field.terrain too",
+            f"follows the rangefinder, and every mission clears unseen slopes of up to {SAFE_SLOPE:.0%}: "
+            "on steeper ground, give field.terrain. RTL_RETURN_ALT must clear the highest ground",
         )
+        if mission.flight.speed_mps > low_m / SOUNDING_S:
+            yield (
+                Level.WARNING,
+                "by a rangefinder alone, it will cross new ground too high to inspect it: "
+                f"set flight.speed_mps to {low_m / SOUNDING_S:g}, or give field.terrain",
+            )
     else:
-        yield Level.OK, "assumes flat ground, level with home: on a slope, give field.terrain"
+        short = f", since the rangefinder reaches only {facts.rangefinder_m:g} m" * bool(facts.rangefinder_m)
+        yield Level.OK, f"assumes flat ground, level with home{short}: on a slope, give field.terrain"
 
 
 def _fence(facts: Facts, mission: Mission, site: Site, lie: Lie | None) -> Found:

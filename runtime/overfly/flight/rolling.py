@@ -39,6 +39,7 @@ STRAIGHT_COSINE = 0.97
 OVERSHOOT_S = 2.5
 TIGHT_RADIUS_M = 1.0
 SPUR_M = 2 * TIGHT_RADIUS_M
+HIGHEST_M = 120.0  # above the ground: the usual legal limit
 SEAL_MASK = 0xFFF  # changes the speed by under 0.05%
 
 
@@ -56,6 +57,7 @@ class Rolling:
     takeoff: bool = False  # the first waypoint is the top of the take-off
     covers: tuple[Point, ...] = ()  # the route's points that the leading corners stand for, take-off first
     spent: bool = False  # the budget ends with them; the last may stop short of its point
+    capped: bool = False  # it is spent only because going on over unsounded ground would take it too high
     start_m: float | None = None  # the height above the ground that the first leg was meant to begin at
 
     @property
@@ -85,6 +87,10 @@ class Rules:
     @property
     def uneven(self) -> bool:
         return self.ground is not None and self.ground.uneven
+
+    @property
+    def guessed(self) -> bool:
+        return self.ground is not None and self.ground.guessed
 
     def above(self, point: Point) -> Point:
         """A point whose height is above home, with its height above the ground."""
@@ -132,9 +138,10 @@ class Rules:
         outset = outset if stop else Outset(0.0)
         flown = self._cut(head, window, left_s - SLACK_S, outset)
         spent = flown != window
+        capped = spent and self._too_high(self._and_home(head + window), outset)
         points = head + (flown or ([stop] if stop else []))
         surveyed = len(points) - 1
-        points += self.detour(points[-1], self.airspace.home_xy)
+        points = self._and_home(points)
 
         hold_s = 0.0
         if flown and not spent and (wait or len(route) > len(window)):
@@ -154,7 +161,7 @@ class Rules:
             waits = corners == surveyed and not via
             waypoints.append(Waypoint(point, radius_m, hold_s if waits else 0.0, above_m, via))
         covers = (*head[1:], *window[: len(flown)])
-        return Rolling(tuple(waypoints), stop is None, covers, spent, points[0][2])
+        return Rolling(tuple(waypoints), stop is None, covers, spent, capped, points[0][2])
 
     def nudged(self, rolling: Rolling, target: Point | None) -> Rolling:
         """The mission, with its first point a centimetre off if that is PX4's present target.
@@ -178,12 +185,24 @@ class Rules:
     def planner_time_s(self, end: Point, left_s: float) -> float:
         """`left_s` for a planner, which prices only a stock, straight return from `end`."""
         home_xy, budget = self.airspace.home_xy, self.budget
-        ours_s = self._cost_s([end, *self.detour(end, home_xy)], None) / budget.pace
+        ours_s = self._cost_s(self._and_home([end]), None) / budget.pace
         theirs_s = budget.motion.return_s(math.dist(end[:2], home_xy), end[2])
         return max(0.0, (left_s - 2 * SLACK_S) / budget.pace - max(0.0, ours_s - theirs_s))
 
     def in_band(self, height_m: float) -> float:
         return min(max(height_m, self.band_m[0]), self.band_m[1])
+
+    def _and_home(self, points: list[Point]) -> list[Point]:
+        return points + self.detour(points[-1], self.airspace.home_xy)
+
+    def _too_high(self, points: list[Point], outset: Outset | None) -> bool:
+        """Whether clearing unsounded ground would take it through PX4's ceiling, or the legal one."""
+        if not (self.ground and self.guessed):
+            return False
+        return any(
+            point[2] >= self.ground.ceiling_m or self.above(point)[2] > max(HIGHEST_M, above_m + 1)
+            for point, above_m, _ in self._laid(points, outset)[1:]
+        )
 
     def _laid(self, points: list[Point], outset: Outset | None) -> list[Draped]:
         """`points` as they are commanded, up to where PX4's return is clear of the ground."""
@@ -255,10 +274,10 @@ class Rules:
         """As much of the window as leaves time to get home, ending in the middle of a leg if need be."""
 
         def fits(points: list[Point]) -> bool:
-            whole = head + points
-            way_home = self.detour(whole[-1], self.airspace.home_xy)
-            in_time = self._cost_s(whole + way_home, outset) <= left_s
-            return in_time and self.airspace.allows(np.array([whole[-1], *way_home, self.top]))
+            whole = self._and_home(head + points)
+            way_home = np.array([*whole[len(head + points) - 1 :], self.top])
+            in_time = self._cost_s(whole, outset) <= left_s
+            return in_time and self.airspace.allows(way_home) and not self._too_high(whole, outset)
 
         count = next((count for count in range(len(window), 0, -1) if fits(window[:count])), 0)
         kept = window[:count]

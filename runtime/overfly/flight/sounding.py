@@ -31,6 +31,17 @@ class Sounding(NamedTuple):
     time_s: float
 
 
+def beam_end(vehicle: Vehicle, time_s: float, range_m: float) -> tuple[float, float, float] | None:
+    """The point that far along the beam. None if the pose is unknown, or the beam is too far from upright."""
+    if (found := vehicle.pose(time_s, beyond_s=0.3)) is None:
+        return None
+    pose = Pose(*found)
+    east, north, up = pose.rotation()[:, 2].tolist()
+    if -up < math.cos(MOST_TILT_RAD):
+        return None
+    return pose.x_m + east * range_m, pose.y_m + north * range_m, pose.height_m + up * range_m
+
+
 class Sounder:
     def __init__(self) -> None:
         self.latest: Sounding | None = None
@@ -50,19 +61,14 @@ class Sounder:
         # A sensor that has stuck repeats itself, and a sound one that does has nothing new to say.
         if not vehicle.airborne or reading.value < NEAREST_M or (before and reading.value == before.value):
             return None
-        if (found := vehicle.pose(reading.arrived_s, beyond_s=0.3)) is None:
+        if (end := beam_end(vehicle, reading.arrived_s, reading.value)) is None:
             return None
-        pose = Pose(*found)
-        east, north, up = pose.rotation()[:, 2].tolist()
-        if -up < math.cos(MOST_TILT_RAD):
-            return None
-        range_m = reading.value
-        self._recent.append((pose.x_m + east * range_m, pose.y_m + north * range_m, pose[2] + up * range_m))
+        self._recent.append(end)
         if len(self._recent) < 3:
             return None
         x_m, y_m, measured_m = (median(axis) for axis in zip(*self._recent, strict=True))
         believed_m = self._believe(x_m, y_m, measured_m, reading.arrived_s)
-        self.latest = Sounding(x_m, y_m, measured_m, believed_m, range_m, reading.arrived_s)
+        self.latest = Sounding(x_m, y_m, measured_m, believed_m, reading.value, reading.arrived_s)
         return self.latest
 
     def confirm(self) -> None:

@@ -60,7 +60,7 @@ class Supervisor:
         self._download: Download | None = None
         self._saving: Future[None] | None = None
         self._verdict: Event | None = None
-        self._mode_selected = self._was_ready = False
+        self._mode_selected = self._was_ready = self._prepared_by_guess = False
         self._commanded_s = -math.inf
         self._px4_said = ""
 
@@ -111,6 +111,8 @@ class Supervisor:
         unfit = airspace is None or not time_known or self.landed_s is not None
         if self.state in (State.PREPARING, State.READY, State.CHECKING, State.GUIDING):
             unfit = unfit or self._rules is None or airspace is not self._rules.airspace
+        # A rangefinder that is heard late calls for another first mission.
+        unfit = unfit or (self.state is State.READY and self._ground.guessed != self._prepared_by_guess)
         watching = self.state in (State.READY, State.GUIDING) or self._saving is not None
         holds = {
             Event.GAVE_UP: bool(self.refusal)
@@ -150,6 +152,7 @@ class Supervisor:
             self._rules = Rules(self._briefing.airspace, band_m, self._budget, self._ground)
             if state is State.PREPARING:
                 self._guide.reset(self._rules)
+                self._prepared_by_guess = self._ground.guessed
         self._announce(now_s, was, event)
 
     def _announce(self, now_s: float, was: State, event: Event) -> None:
@@ -230,9 +233,9 @@ class Supervisor:
         vehicle, ground = self._link.vehicle, self._ground
         was_sounded = ground.sounded
         ground.step(vehicle, self._briefing.parameters.get("GF_MAX_VER_DIST", 0.0))
-        if not (ground.sounded and vehicle.position and self.state is State.GUIDING):
+        if not (ground.ranged and vehicle.position and self.state is State.GUIDING):
             return None
-        if not was_sounded:
+        if ground.sounded and not was_sounded:
             self._voice.say(now_s, "following the ground by rangefinder")
         if ground.silent(now_s, vehicle.position):
             self._voice.say(now_s, "no reading from the rangefinder", warning=True)
