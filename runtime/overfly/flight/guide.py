@@ -275,8 +275,9 @@ class Guide:
     def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
         """Start an upload, unless it is safer to wait: the mission on board has been checked."""
         course, joining, above = self.course, self._joining(rules), self._above
-        soaring = joining.soaring and not (rules.guessed and self._sighting.high)  # that climb is not wanted
-        if (joining.low or soaring) and not self._off_course:
+        # A climb over ground that has since been sounded is called off, even in a corner.
+        lowering = rules.guessed and self._sighting.high
+        if (joining.low or (joining.soaring and not lowering)) and not self._off_course:
             return
         if not agreement(course.covered, course.route):
             while course.route[1:] and math.dist(course.route[0], above) < REACHED_M:
@@ -289,7 +290,7 @@ class Guide:
         while skip < agreed and self._to_pass_s(skip, position, rules) < self._upload_s + 0.6:
             skip += 1
         settled = course.settled(position, self._link.vehicle.velocity)
-        if need is Need.SOON and (skip or not settled):
+        if need is Need.SOON and (skip or not (settled or lowering)):
             return
 
         skipped, route, lead_in = course.route[:skip], course.route[skip:], []
