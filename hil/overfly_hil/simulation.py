@@ -60,7 +60,7 @@ def simulate(
 ) -> dict[str, Any]:
     """Fly, write the flight folder `out`, and give its summary. Bad input writes nothing.
 
-    With `until_share`, the flight is interrupted once that much of the true interest is inspected.
+    With `until_share`, the flight is stopped once that much of the true interest is inspected.
     """
     sortie = Sortie(mission, site_on(mission, world), out, seed=seed, planner=planner, resume=resume)
     earlier = exposures_of(sortie.earlier)
@@ -85,7 +85,7 @@ def simulate(
             audience.on_progress(progress)
         aircraft.check()
         if finish and finish.crossed(camera.exposures):
-            raise KeyboardInterrupt
+            sortie.stop("inspected enough")
 
     simulated, optics = sensor_for(mission)
     camera = simulated(

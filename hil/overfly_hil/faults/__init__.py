@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from overfly.errors import InputError
+from overfly.flight.loop import INTERRUPTED
 from overfly_hil.faults.random_flights import random_rig
 from overfly_hil.faults.scenarios import SCENARIOS
 from overfly_hil.faults.verdict import Verdict, judge
@@ -22,6 +23,6 @@ def random_flight(seed: int) -> Verdict:
     with TemporaryDirectory(prefix="overfly-fault-") as folder:
         rig, faults = random_rig(Path(folder), seed)
         end_reason = rig.run()
-        if end_reason == "interrupted":
+        if end_reason == INTERRUPTED:
             raise KeyboardInterrupt  # it was meant for the whole campaign
         return judge("random", rig, faults, end_reason, [] if rig.monitor.track else ["never took off"])

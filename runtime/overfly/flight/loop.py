@@ -28,6 +28,7 @@ from overfly.mission.site import Site
 from overfly.mission.spec import Mission
 from overfly.sensing.camera import FrameSource, Pose
 
+INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
 TICK_S = 0.1
 PROGRESS_TICKS = 5
 UTC_WAIT_S = 6.0
@@ -69,6 +70,7 @@ class Flight:
         self._supervisor = Supervisor(mission, link, briefing, guide, self._budget, ground, voice, arm=arm)
         self._tlog = _Tlog(recorder, clock.now())
         self._ticks = 0
+        self._stopped: str | None = None
         self._home_amsl_m = self._rise_m = 0.0
         if exposure := getattr(camera, "exposure", None):  # only a real camera has one
             recorder.note(clock.now(), "camera", exposure=exposure)
@@ -81,11 +83,15 @@ class Flight:
         pose = self._link.vehicle.pose(time_s, beyond_s=2 * TICK_S)
         return Pose(*pose) if pose else None
 
+    def stop(self, reason: str) -> None:
+        """Have `run` return, with that as its end reason. The mission on board brings the aircraft home."""
+        self._stopped = reason
+
     def run(self) -> Outcome:
         """Until the aircraft is disarmed. Raises OverflyError if it refuses to fly."""
         supervisor, due_s = self._supervisor, self._clock.now()
         try:
-            while supervisor.state is not State.DONE:
+            while supervisor.state is not State.DONE and not self._stopped:
                 self._receive(max(due_s - self._clock.now(), 0.0))
                 now_s = self._clock.now()
                 if now_s >= due_s - 1e-6:
@@ -93,7 +99,7 @@ class Flight:
                     self._tick(now_s)
                 self._send()
         except KeyboardInterrupt:
-            supervisor.end_reason = "interrupted"  # the mission on board brings the aircraft home
+            self.stop(INTERRUPTED)
         finally:
             self._tlog.flush()
             self._worker.close()
@@ -102,7 +108,7 @@ class Flight:
         if supervisor.landed_s is not None:
             self._recorder.note(supervisor.landed_s, "landed")
         return Outcome(
-            supervisor.end_reason,
+            self._stopped or supervisor.end_reason,
             self._budget.takeoff_s,
             self._flight_time_s(),
             self._worker.frame_times.kept_ms,

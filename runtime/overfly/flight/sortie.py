@@ -15,7 +15,7 @@ from overfly.errors import OverflyError
 from overfly.flight.budget import check_budget
 from overfly.flight.clock import BootClock, Clock
 from overfly.flight.folder import require_new_folder
-from overfly.flight.loop import Flight
+from overfly.flight.loop import INTERRUPTED, Flight
 from overfly.flight.outcome import Outcome, Progress
 from overfly.flight.preflight import Finding
 from overfly.flight.recorder import Recorder
@@ -28,7 +28,6 @@ from overfly.mission.spec import Mission
 from overfly.planners.base import Planner, Survey
 from overfly.sensing.camera import FrameSource, Pose
 
-INTERRUPTED = "interrupted"  # the end reason after Ctrl-C
 OCCUPIED = "off: clear the stored mission to survey"
 REFUSAL_READ_S = 5.0
 
@@ -108,6 +107,11 @@ class Sortie:
 
     def aircraft_pose(self, time_s: float) -> Pose | None:
         return self._flight.aircraft_pose(time_s) if self._flight else None
+
+    def stop(self, reason: str) -> None:
+        """Have `fly` return, in the air or not."""
+        assert self._flight
+        self._flight.stop(reason)
 
     def fly(
         self,
