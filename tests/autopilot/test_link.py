@@ -177,7 +177,19 @@ def test_a_reboot_voids_what_was_known_but_a_late_packet_does_not(bench):
     assert bench.link.reboots == 1
 
 
+def test_what_was_heard_while_choosing_a_vehicle_is_kept_and_is_that_vehicles():
+    bench = Bench()
+    for system, percent in ((1, 80), (1, 79), (2, 20)):
+        bench.hear(heartbeat(), system)
+        bench.hear(mavlink.MAVLink_sys_status_message(*[0] * 6, percent, *[0] * 6), system)
+    bench.now_s = 1.3
+    bench.link.tick()
+    assert (bench.link.connected, bench.link.vehicle.battery_percent) == (True, 79)
+
+
 def test_a_fast_stream_is_turned_off_once(bench):
+    bench.now_s += 0.5  # the first request, which the fixture took, is sent again
+    bench.link.tick()
     for _ in range(30):
         bench.hear(mavlink.MAVLink_timesync_message(0, 1))
         bench.hear(mavlink.MAVLink_command_ack_message(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, 0))

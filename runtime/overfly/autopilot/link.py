@@ -23,6 +23,7 @@ LISTEN_S = 1.2  # long enough to hear every vehicle's heartbeat before choosing 
 SILENCE_S = 3.0
 REBOOT_S = 3.0  # a time stamp this much older than the last is no late packet
 
+_KEPT = (*streams.STATUS, mavlink.MAVLINK_MSG_ID_HEARTBEAT)
 _ITEM_REQUESTS = (mavlink.MAVLINK_MSG_ID_MISSION_REQUEST_INT, mavlink.MAVLINK_MSG_ID_MISSION_REQUEST)
 _TRANSFER = (
     *_ITEM_REQUESTS,
@@ -52,6 +53,7 @@ class Link:
         self._requests = Requests(self._send)
         self._transfer: Transfer | None = None
         self._traffic: Counter[int] = Counter()
+        self._overheard: dict[tuple[int, int], Message] = {}  # until one is chosen: by system and kind
         self._choose_s = math.inf
         self.heard_s = self._heartbeat_s = self._streams_s = self._boot_s = -math.inf
         self._turned_down: set[int] = set()
@@ -84,6 +86,8 @@ class Link:
                 self._choose_s = min(self._choose_s, self._now() + LISTEN_S)
             if self.system is None:
                 self._traffic[system] += 1
+                if kind in _KEPT:
+                    self._overheard[system, kind] = message
             elif system == self.system:
                 self._handle(kind, message)
         return packets
@@ -93,6 +97,9 @@ class Link:
         if self.system is None and now_s >= self._choose_s:
             # Our own autopilot streams to us; of others, little more than heartbeats is forwarded.
             self.system = self._codec.srcSystem = max(sorted(self.autopilots), key=self._traffic.__getitem__)
+            for kind in _KEPT:  # rather than wait a second or two for each to come again
+                if message := self._overheard.get((self.system, kind)):
+                    self._handle(kind, message)
         if self.connected and now_s - self.heard_s > SILENCE_S:
             self._disconnect()
         if now_s - self._heartbeat_s > 0.95:

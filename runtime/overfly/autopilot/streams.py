@@ -20,6 +20,15 @@ WANTED_HZ = _by_id(
     WIND_COV=0.5,
 )
 
+# Slow news, each of which holds until the next. PX4 sends it on request, all but MISSION_CURRENT.
+STATUS = (
+    mavlink.MAVLINK_MSG_ID_SYS_STATUS,
+    mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS,
+    mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE,
+    mavlink.MAVLINK_MSG_ID_HOME_POSITION,
+    mavlink.MAVLINK_MSG_ID_MISSION_CURRENT,
+)
+
 # The fast part of PX4's onboard stream, turned down once it is heard. What a ground station shows is kept
 # at 1 Hz, since one may share this link through a router.
 UNWANTED_HZ = _by_id(

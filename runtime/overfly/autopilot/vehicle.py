@@ -41,6 +41,7 @@ class Vehicle:
         self._frame = frame
         self.sync = TimeSync()
         self.payload = Payload()
+        self.heard: set[int] = set()  # the kinds of message taken in
         self.autopilot: int | None = None  # MAV_AUTOPILOT
         self.airframe: int | None = None  # MAV_TYPE
         self.firmware: tuple[int, int, int] | None = None
@@ -101,6 +102,7 @@ class Vehicle:
 
     def update(self, kind: int, message: Message, now_s: float) -> None:
         if handler := _HANDLERS.get(kind):
+            self.heard.add(kind)
             handler(self, message, now_s)
 
     def _heartbeat(self, message: Message, now_s: float) -> None:

@@ -7,6 +7,7 @@ included. A new fence or GF_MAX_HOR_DIST, or a home that has moved, gives a new 
 import math
 from concurrent.futures import Future
 
+from overfly.autopilot import streams
 from overfly.autopilot.items import FENCE, RALLY, Fence
 from overfly.autopilot.link import Link
 from overfly.autopilot.transfer import Download, Status
@@ -25,6 +26,7 @@ ANSWER_S = 10.0
 NO_FENCE_S = 30.0
 HOME_MOVED_M = 1.0
 CHECK_S = 1.0
+STATUS_S = 2.5  # time for two of MISSION_CURRENT, in case one is lost
 ASK_AGAIN_S = 3.0
 
 # What still matters once it flies: whether this is a vehicle that may be steered at all.
@@ -47,6 +49,7 @@ class Briefing:
         self._warm = worker.warm_up()
         self._vehicle: Vehicle | None = None
         self._met_s = self._checked_s = -math.inf
+        self._checked_with: tuple[bool, bool | None] | None = None  # what the list may have waited for
         self._download: Download | None = None
         self._rally: Download | None = None
         self._fence: Fence | None = None
@@ -70,7 +73,8 @@ class Briefing:
         assert self._fence is not None
         self.parameters = {name: value for name, value in vehicle.parameters.items() if value is not None}
         home_xy = vehicle.home_xy if vehicle.located(now_s) else None
-        if not self.findings or (not vehicle.armed and now_s - self._checked_s > CHECK_S):
+        due = now_s - self._checked_s > CHECK_S or self._checked_with != (home_xy is None, camera)
+        if not self.findings or (due and not vehicle.armed):
             self._check(now_s, vehicle, home_xy, camera)
         levels = [found.level for found in self.findings if not vehicle.armed or found.topic in IN_FLIGHT]
         if vehicle.armed and Level.REFUSAL in levels and now_s - self._checked_s > ASK_AGAIN_S:
@@ -85,6 +89,8 @@ class Briefing:
         if vehicle.autopilot != mavlink.MAV_AUTOPILOT_PX4:
             self._fence = Fence()
             return True
+        if not (vehicle.armed or self._status_heard(now_s, vehicle)):
+            return False
         if self._fence is None or vehicle.fence_id != self._fence_id:
             self._fetch_fence(now_s, vehicle)
         if self.findings:
@@ -95,6 +101,19 @@ class Briefing:
         if asking := vehicle.firmware is None and now_s - self._met_s < ANSWER_S:
             self._link.request_message(mavlink.MAVLINK_MSG_ID_AUTOPILOT_VERSION)
         return self._fence is not None and self._rally_known(vehicle) and not unknown and not asking
+
+    def _status_heard(self, now_s: float, vehicle: Vehicle) -> bool:
+        """A fence or a mission read before its id is known would seem to change when that came.
+
+        Some firmware has no MISSION_CURRENT without a mission, and none has a home without a position.
+        """
+        missing = [kind for kind in streams.STATUS if kind not in vehicle.heard]
+        if not missing or now_s - self._met_s > STATUS_S or self._download or self._fence is not None:
+            return True
+        for kind in missing:
+            if kind != mavlink.MAVLINK_MSG_ID_MISSION_CURRENT:
+                self._link.request_message(kind)
+        return False
 
     def _rally_known(self, vehicle: Vehicle) -> bool:
         """Any id shows that the firmware has ids, and so tells of rally points. Else they are downloaded."""
@@ -126,7 +145,7 @@ class Briefing:
     def _check(
         self, now_s: float, vehicle: Vehicle, home_xy: tuple[float, float] | None, camera: bool | None
     ) -> None:
-        self._checked_s = now_s
+        self._checked_s, self._checked_with = now_s, (home_xy is None, camera)
         facts = Facts(
             vehicle.autopilot,
             vehicle.airframe,
