@@ -10,7 +10,7 @@ from enum import IntEnum
 from struct import Struct
 from typing import Any
 
-from pymavlink.dialects.v20 import all as mav
+from pymavlink.dialects.v20 import development as mav  # as the runtime has: each takes megabytes
 
 Message = Any  # a decoded pymavlink message
 Address = tuple[int, int]  # system, component
