@@ -19,10 +19,13 @@ from overfly_tools.cli.faults import faults
 ONCE_FAILED = [
     *(79, 287, 420, 20067, 30010, 70293, 70472, 80043, 80519, 80759, 90895),
     *(90253, 90610, 100473, 100609, 100740, 300179, 300828, 300922, 400587),
+    *(2_000_000_009, 2_000_000_024),
 ]
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.real_time] * one.live) for name, one in SCENARIOS.items()]
+)
 def test_each_fault_has_its_outcome(name):
     verdict = run_scenario(name, seed=0)
     assert verdict.failures == ()

@@ -38,7 +38,7 @@ HAIRPIN_M = 1.0
 STRAIGHT_COSINE = 0.97
 OVERSHOOT_S = 2.5
 TIGHT_RADIUS_M = 1.0
-SPUR_M = 2 * TIGHT_RADIUS_M
+SPUR_M, EDGE_SPUR_M = 2 * TIGHT_RADIUS_M, 2 * LAST_RADIUS_M
 HIGHEST_M = 120.0  # above the ground: the usual legal limit
 SEAL_MASK = 0xFFF  # changes the speed by under 0.05%
 
@@ -236,7 +236,8 @@ class Rules:
         for i in range(first, len(points) - 1):
             # PX4 accepts both ends of a short way back at once, and would set off from beyond the wrong one.
             before, tip, after = moved[i - 1 : i + 2, :2]
-            spur = math.dist(tip, after) < SPUR_M and (tip - before) @ (after - tip) < 0
+            back_m = math.dist(tip, after) if (tip - before) @ (after - tip) < 0 else math.inf
+            spur = back_m < SPUR_M or (back_m < EDGE_SPUR_M and not self._roomy(after, SPUR_M))
             if spur and airspace.allows(np.array([before, after])):
                 moved[i, :2] = after
         return points[:first] + [(x_m, y_m, height_m) for x_m, y_m, height_m in moved[first:-1].tolist()]
