@@ -72,6 +72,17 @@ def test_killed_before_the_rangefinder_has_met_a_slope_it_still_clears_it(tmp_pa
     fly(rig, "killed")
 
 
+def test_a_rangefinder_that_loses_the_ground_well_within_its_reach_is_not_taken_to_be_too_high(tmp_path):
+    rig = rig_over(
+        tmp_path,
+        lambda x, y: 0.1 * np.maximum(x - 60, 0),
+        route=[(30, 8, 12), (110, 8, 12)],
+        spoil=lambda range_m: 40.0 if rig.time_s > 20 else range_m,
+    )
+    fly(rig)
+    assert "overfly: no reading from the rangefinder" in rig.monitor.told
+
+
 def test_a_mission_stops_short_of_where_unsounded_ground_could_lift_it_through_the_fence(tmp_path):
     rig = rig_over(tmp_path, UP, params={"GF_MAX_VER_DIST": 16}, band_m=(10, 14))
     rig.after(0.1, rig.kill)

@@ -113,6 +113,7 @@ def _sloped() -> dict[str, Scenario]:
             scenarios[f"slope-{means}-{name}"] = Scenario(lambda rig: None, COMPLETE, setup=setup)
         killed = Scenario(FAULTS["killed"], "killed", setup=setups["ridge"], between_s=(18, 45))
         scenarios[f"slope-{means}-killed"] = killed
+    scenarios["slope-rangefinder-killed-early"] = replace(killed, setup=setups["up"], between_s=(0.1, 12))
     return scenarios
 
 

@@ -25,12 +25,14 @@ NOTICED_M, NOTICED_SHARE = 1.5, 0.04
 FALL_M, FALL_SHARE = 1.5, 0.12  # likewise for lower ground, where there is no hurry
 QUICK_RISE, QUICK_S = 0.5, 2.0  # a smaller share of it counts if it comes this quickly, as no drift does
 MOST_DOUBTED_M = 30.0
-TRUSTED_M, TRUSTED_S = 25.0, 5.0  # how far ahead a slope is taken to go on, which sets how often to upload
+TRUSTED_M, TRUSTED_S = 25.0, 5.0  # how far ahead a slope is taken to go on
 MOST_FALL_SHARE = 0.03  # of the lowest altitude: how far it descends to ground that is only guessed
-KEPT_SHARE = 0.84  # of the lowest altitude, over the highest that the ground can be: 80% after PX4's errors
+KEPT_SHARE = 0.8  # of the lowest altitude, over the highest that the ground can be
+STRAY_M, STRAY_SHARE = 0.4, 0.04  # more, since PX4 strays under a leg and cuts its corners
 USEFUL_REACH = 1.15  # times the lowest altitude; a rangefinder with less is for landing
 LOST_SHARE = 1.1  # likewise: one that loses the ground from any lower has not been climbed out of its reach
 ECHO_SHARE = 0.9  # of the range at which it lost the ground: how far down no echo means no ground
+STATED_SHARE = 0.5  # of the reach that it states: the least that a sound one has, over a crop in sunlight
 NO_ECHO_S = 0.5
 HOME_MOVED_M = 10.0
 AROUND_M = 20.0
@@ -52,7 +54,7 @@ class Ground:
         self._home_xy: tuple[float, float] | None = None
         self._home_m = 0.0  # in the file's datum
         self.ceiling_m = math.inf  # PX4 drops a mission that goes through its own
-        self._ranging = False  # there is a rangefinder that reaches the ground from the lowest altitude
+        self._stated_reach_m = 0.0  # the rangefinder's own word, which outlasts a silence of the link
         self._relief: Relief | None = None  # with a file, of what the ground differs from it by
         self._no_echo_s = -math.inf
         self._forget()
@@ -65,7 +67,8 @@ class Ground:
     @property
     def guessed(self) -> bool:
         """Whether all that is known of it is from the rangefinder."""
-        return self._terrain is None and self._relief is not None and (self._ranging or self.sounded)
+        useful = self._stated_reach_m >= USEFUL_REACH * self._low_m
+        return self._terrain is None and self._relief is not None and (useful or self.sounded)
 
     @property
     def ranged(self) -> bool:
@@ -79,7 +82,7 @@ class Ground:
             self.set_home(vehicle.home_xy)
         if not (self._home_xy and vehicle.position and vehicle.payload.reach_m):
             return
-        self._ranging |= vehicle.payload.reach_m >= USEFUL_REACH * self._low_m
+        self._stated_reach_m = max(self._stated_reach_m, vehicle.payload.reach_m)
         if self._relief is None:
             around = (self._site.flyable | shapely.Point(self._home_xy)).envelope.buffer(AROUND_M)
             self._relief = Relief(around.bounds)
@@ -97,11 +100,12 @@ class Ground:
         self._home_m = float(self._terrain.height_m(*home_xy)) if self._terrain else 0.0
 
     def silent(self, now_s: float, position: Point) -> bool:
-        """Whether the rangefinder says nothing new, at a height at which it has worked."""
+        """Whether the rangefinder says nothing new, though the ground should be within its reach."""
         latest = self._sounder.latest
         if latest is None:
             return math.dist(position[:2], self._home_xy or position[:2]) > TRUSTED_M
-        return now_s - latest.time_s > SILENT_S and self.above(position)[2] < ECHO_SHARE * self._reach_m
+        quiet = now_s - latest.time_s > SILENT_S
+        return quiet and (self.above(position)[2] < ECHO_SHARE * self._reach_m or not self._outranged(latest))
 
     def fault(self, position: Point) -> str | None:
         """Why the ground that the rangefinder has found cannot be kept clear of."""
@@ -125,7 +129,8 @@ class Ground:
         """The least height above home that is safe there even if the guess is wrong."""
         if not (self._relief and self.guessed):
             return -math.inf
-        return self._relief.highest_m(x_m, y_m) + KEPT_SHARE * self._low_m
+        kept_m = KEPT_SHARE * self._low_m + max(STRAY_M, STRAY_SHARE * self._low_m)
+        return self._relief.highest_m(x_m, y_m) + kept_m
 
     def above(self, point: Point) -> Point:
         """A point whose height is above home, with its height above the ground."""
@@ -165,10 +170,14 @@ class Ground:
         self.rise_m = 0.0  # the most that it has found the ground higher by, since then
         self._futile = False  # climbing has not taken it away from whatever the rangefinder sees
 
+    def _outranged(self, last: Sounding) -> bool:
+        """Whether it lost the ground at the end of its reach. One that lost it any nearer is dead."""
+        least_m = ECHO_SHARE * self._reach_m, STATED_SHARE * self._stated_reach_m, LOST_SHARE * self._low_m
+        return last.range_m >= max(least_m)
+
     def _learn_from_no_echo(self, relief: Relief, vehicle: Vehicle) -> None:
-        """Believed only of a rangefinder that lost the ground at the end of its reach: another is dead."""
-        latest, least_m = self._sounder.latest, max(ECHO_SHARE * self._reach_m, LOST_SHARE * self._low_m)
-        if latest is None or latest.range_m < least_m or self._no_echo_s < latest.time_s + NO_ECHO_S:
+        latest = self._sounder.latest
+        if not (latest and self._outranged(latest) and self._no_echo_s > latest.time_s + NO_ECHO_S):
             return
         if end := beam_end(vehicle, self._no_echo_s, ECHO_SHARE * latest.range_m):
             relief.add_under(*end)
