@@ -14,7 +14,8 @@ from pathlib import Path
 MODULES = {"numpy": "numpy", "opencv": "cv2", "onnxruntime": "onnxruntime"}
 PROBE = """
 import {} as module
-print(module.__version__, "CUDAExecutionProvider" in getattr(module, "get_available_providers", list)())
+gpu = "CUDAExecutionProvider" in getattr(module, "get_available_providers", list)()
+print("found", module.__version__, gpu, flush=True)
 """
 
 
@@ -22,10 +23,13 @@ def find(replaced: list[str]) -> dict[str, tuple[str, bool]]:
     """Each library's version, and whether it has a GPU. A process each, since a broken one may crash."""
     found = {}
     for name, module in MODULES.items():
-        probe = [sys.executable, "-I", "-c", PROBE.format(module)]
-        if name not in replaced and (done := subprocess.run(probe, capture_output=True, text=True)).stdout:
-            version, gpu = done.stdout.split()[-2:]
-            found[name] = version, gpu == "True"
+        if name in replaced:
+            continue
+        said = subprocess.run(
+            [sys.executable, "-I", "-c", PROBE.format(module)], capture_output=True, text=True
+        )
+        if answer := re.search(r"found (\S+) (True|False)$", said.stdout, re.MULTILINE):  # imports print too
+            found[name] = answer[1], answer[2] == "True"
     return found
 
 

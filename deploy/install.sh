@@ -72,6 +72,8 @@ lock() {
 require_python() {
     "$python" -I -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null ||
         refuse "$python is not Python 3.10 or later; name one with --python"
+    "$python" -I -c 'import sys; sys.exit(sys.maxsize < 2**32)' ||
+        refuse "$python is 32-bit, for which numba and onnxruntime are not built; use a 64-bit system"
 }
 
 # Sets `package`: a bundle's wheel, or a copy of the sources, so that root builds nothing in the user's clone.
@@ -145,16 +147,25 @@ self_test() {
     unfinished=''
 }
 
+# A Pi's serial0 is its header, except where a Pi 5 gives it to the debug socket, ttyAMA10. Before the Pi 5,
+# ttyAMA0 may be Bluetooth's.
+header_port() {
+    if [[ -e $root/dev/ttyTHS1 ]]; then
+        say /dev/ttyTHS1
+    elif [[ -e $root/dev/serial0 && ! $root/dev/serial0 -ef $root/dev/ttyAMA10 ]]; then
+        say /dev/serial0
+    else
+        say /dev/ttyAMA0
+    fi
+}
+
 configure() {
     mkdir -p "$etc" "$state/flights" "$cache"
     if ! cmp -s "$scratch/board.yaml" "$etc/board.yaml"; then
         install -b -m 644 "$scratch/board.yaml" "$etc/board.yaml"
     fi
     if [[ ! -e $etc/service.conf ]]; then
-        local port=/dev/ttyAMA0
-        [[ -e /dev/ttyTHS1 ]] && port=/dev/ttyTHS1
-        [[ -e /dev/ttyAMA0 || ! -e /dev/serial0 ]] || port=/dev/serial0
-        sed "s#/dev/ttyAMA0#$port#; s#=/etc/#=$root/etc/#" "$here/service.conf" >"$etc/service.conf"
+        sed "s#/dev/ttyAMA0#$(header_port)#; s#=/etc/#=$root/etc/#" "$here/service.conf" >"$etc/service.conf"
     fi
     [[ -z $root ]] || return 0
     id overfly &>/dev/null ||

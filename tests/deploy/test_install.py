@@ -50,7 +50,12 @@ def test_install_twice_upgrade_fail_roll_back_and_remove(tmp_path):
     def installed():
         return subprocess.check_output([root / "usr/local/bin/overfly"], text=True).strip()
 
+    (root / "dev").mkdir(parents=True)  # a Pi 4, whose ttyAMA0 is Bluetooth's
+    for port in ("serial0", "ttyAMA0"):
+        (root / "dev" / port).touch()
     assert (done := install(first)).returncode == 0, done.stderr
+    assert "CONNECT=/dev/serial0," in (root / "etc/overfly/service.conf").read_text()
+    shutil.rmtree(root / "dev")
     assert "no earlier release" in install(first, "rollback").stderr
     names = ("etc/overfly/mission.yaml", "etc/overfly/service.conf", "var/lib/overfly/flights/map.tif")
     for name in names:
@@ -91,6 +96,13 @@ def test_a_boards_own_libraries_are_kept(board, expected):
     assert sorted(line for line in lines if line.startswith(("numpy", "onnx", "opencv"))) == expected
     assert any(line.startswith("jinja2") for line in lines)
     assert not any("torch" in line for line in lines)
+
+
+def test_a_library_that_complains_as_it_fails_is_not_found(tmp_path):
+    (tmp_path / "cv2.py").write_text("print('OpenCV bindings require numpy'); raise ImportError")
+    find = runpy.run_path(DEPLOY / "board_libraries.py")["find"]
+    find.__globals__["PROBE"] = f"import sys; sys.path.insert(0, '{tmp_path}')" + find.__globals__["PROBE"]
+    assert list(find(["onnxruntime"])) == ["numpy"]
 
 
 def test_shellcheck_passes():
