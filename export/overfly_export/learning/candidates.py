@@ -40,8 +40,7 @@ class Candidate(NamedTuple):
 
 def candidates(rgb: Picture, segmenter: Segmenter, count: int, rng: np.random.Generator) -> list[Candidate]:
     """At most `count`."""
-    colours, (probabilities, uncertainty, _) = lab(rgb), segmenter(rgb)
-    latent = segmenter.latent(rgb)
+    colours, ((probabilities, uncertainty, _), latent) = lab(rgb), segmenter.with_latent(rgb)
     clear = cv2.erode(has_reading(rgb).view(np.uint8), np.ones((2 * RIM_PX + 1,) * 2), borderValue=0) > 0
     rows, columns = (GRID_PX * at for at in np.nonzero(clear[::GRID_PX, ::GRID_PX]))
     if not len(rows):

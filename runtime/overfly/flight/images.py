@@ -103,6 +103,8 @@ def candidate_images(folder: Path | str) -> list[PosedImage]:
     """Those that a labels flight offers for labelling, the worthiest first. Other flights offer none."""
     records = Recording(folder).records("image")
     worth = {record.fields["name"]: record.fields["worth"] for record in records if "worth" in record.fields}
+    if not worth:
+        return []
     offered = [image for image in stored_images(folder) if image.name in worth]
     path, ranks = Path(folder) / CANDIDATES, {}
     if path.exists():  # a flight that was cut off has only the worth that each had when it was taken

@@ -78,7 +78,8 @@ class ClassSensor:
             return None
         traits = None
         if self._traits:
-            features = colour_features(blocks) if latent is None else latent
+            centred = self._segmenter.centred(latent)
+            features = colour_features(blocks) if centred is None else centred
             traits = traits_of(features, probabilities, camera, pose, grid)
         return ClassObservation.of(time_s, pose, *patch, self.confusion(pose.height_m), traits)
 

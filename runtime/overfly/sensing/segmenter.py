@@ -41,25 +41,27 @@ class Segmenter:
         self._graph.tried(np.full((height_px, width_px, 3), 128, np.uint8))
         return self._graph.size_for(width_px, height_px)
 
-    def latent(self, rgb: Picture) -> Floats | None:
-        """[feature, row, column], if the model gives any."""
-        return self._graph(rgb).latent
-
     def __call__(self, rgb: Picture, most_pixels: float = MOST_PIXELS) -> Segmentation:
         """An image of more than `most_pixels` is scaled down first."""
         return self.with_latent(rgb, most_pixels)[0]
 
-    def with_latent(self, rgb: Picture, most_pixels: float) -> tuple[Segmentation, Floats | None]:
-        """And the unit latent vectors [feature, row, column] less the mean training one, if that is known."""
+    def with_latent(
+        self, rgb: Picture, most_pixels: float = MOST_PIXELS
+    ) -> tuple[Segmentation, Floats | None]:
+        """And the latent vectors [feature, row, column], if the model gives any."""
         probabilities, uncertainty, latent = self._graph(rgb, most_pixels)
-        centred = None
         size = probabilities.shape[:0:-1]
         if latent is None or self._known is None:
             novelty: Floats = np.zeros(probabilities.shape[1:], np.float32)
         else:
             coarse = scores.novelty(latent, self._known, self.manifest.neighbours)
             novelty = cv2.resize(coarse, size, interpolation=cv2.INTER_NEAREST)
-            unit = latent / np.maximum(np.linalg.norm(latent, axis=0), scores.TINY)
-            centred = unit - self._usual[:, None, None]
         doubt = scores.entropy(probabilities) if uncertainty is None else cv2.resize(uncertainty[0], size)
-        return Segmentation(probabilities, doubt, novelty), centred
+        return Segmentation(probabilities, doubt, novelty), latent
+
+    def centred(self, latent: Floats | None) -> Floats | None:
+        """As unit vectors, less the mean training one. None unless both are known."""
+        if latent is None or self._known is None:
+            return None
+        unit = latent / np.maximum(np.linalg.norm(latent, axis=0), scores.TINY)
+        return np.asarray(unit - self._usual[:, None, None])

@@ -9,7 +9,7 @@ from overfly.errors import OverflyError
 from overfly.text import printable
 
 INTERRUPTED = 130
-SURVEYING = ("demo", "check", "sim", "fly", "serve", "replay")
+LEAN = ("demo", "check", "sim", "fly", "serve", "replay", "label")
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime keeps a device id and a usage log
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's stop is a Ctrl-C
     arguments = sys.argv[1:]
-    if arguments and arguments[0] in SURVEYING and not any(a.lower().endswith(".py") for a in arguments):
+    if arguments and arguments[0] in LEAN and not any(a.lower().endswith(".py") for a in arguments):
         # Wherever these are installed, numba loads them, for 20 MB. Only a user's own planner could use them.
         for unused in ("scipy", "coverage"):
             sys.modules.setdefault(unused, None)  # type: ignore[arg-type]

@@ -4,9 +4,7 @@ The simulator, GDAL and the report are imported where they are used, so that a r
 """
 
 import gc
-import os
 import sys
-import webbrowser
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -29,7 +27,8 @@ from overfly.mission.spec import Mission, parse_mission
 from overfly.mission.spec_field import AUTOPILOT
 from overfly.sensing.capture import open_camera
 from overfly_tools.cli.planning import read_mission, unset_for_real_flight
-from overfly_tools.cli.terminal import announcing_compilation, flight_progress, print_result
+from overfly_tools.cli.terminal import announcing_compilation, flight_progress, open_in_browser, print_result
+from overfly_tools.demo import DEMO_AREA_M2, DEMO_MISSION, WEEDS_AREA_M2, WEEDS_MISSION
 from overfly_tools.plugin import find_planner, raise_failure
 from overfly_tools.report.words import next_command
 
@@ -39,18 +38,6 @@ if TYPE_CHECKING:
 
 FLIGHTS = Path("flights")
 LOWEST_GROUND_M, HIGHEST_GROUND_M = -500, 6000
-DEMO_AREA_M2 = 80_000
-DEMO_MISSION = {
-    "interest": {"above": 28},
-    "sensor": {"fov_deg": 60, "pixels": [320, 256]},
-    "flight": {"altitude_m": [10, 80], "budget_s": 1200},
-}
-WEEDS_AREA_M2 = 40_000
-WEEDS_MISSION = {
-    "interest": {"classes": ["weed"]},
-    "sensor": {"kind": "segmentation", "model": "weeds", "fov_deg": 60, "pixels": [400, 320], "rate_hz": 2},
-    "flight": {"altitude_m": [10, 40], "budget_s": 900},
-}
 
 
 def demo(scene: str, out: Path | None, seed: int, show: bool) -> None:
@@ -75,12 +62,6 @@ def demo(scene: str, out: Path | None, seed: int, show: bool) -> None:
     report = _simulate(mission, world, folder, seed)
     if show and report:
         open_in_browser(report.resolve().as_uri())
-
-
-def open_in_browser(address: str) -> None:
-    """With no display, a text browser would take over the terminal."""
-    if sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
-        webbrowser.open(address)
 
 
 def simulator(autopilot: str, elevation_m: float | None, speed: float | None) -> "rigs.OpenRig":

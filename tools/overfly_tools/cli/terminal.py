@@ -1,7 +1,9 @@
 """What a flight shows while it flies and when it has landed. Results go to stdout, and the rest to stderr."""
 
+import os
 import signal
 import sys
+import webbrowser
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -67,6 +69,12 @@ class _CtrlC:
     def _press(self, *_: object) -> None:
         self._pressed = True
         self.close()
+
+
+def open_in_browser(address: str) -> None:
+    """With no display, a text browser would take over the terminal."""
+    if sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        webbrowser.open(address)
 
 
 def provider_line(provider: str) -> str:

@@ -21,16 +21,15 @@ from overfly.sensing.segmenter import Segmenter
 from overfly.text import printable
 from overfly_export.learning.fingerprints import marked
 from overfly_export.learning.flights import flown_model
-from overfly_export.learning.importers import read_labels
 from overfly_export.learning.label_set import LOG, Answer, LabelSet, Source, class_list
 from overfly_export.learning.questions import MOST_IMAGES, Questions, choose_images
 from overfly_export.segmenter.sources import CLASSES_FILE, class_names
 from overfly_hil.crops import generate_crops
 from overfly_hil.scene import UNLABELLED, load_scene
 from overfly_hil.scene_world import SceneWorld
-from overfly_tools.cli.flying import WEEDS_AREA_M2, open_in_browser
 from overfly_tools.cli.progress import progress_bar
-from overfly_tools.cli.terminal import announcing_compilation
+from overfly_tools.cli.terminal import announcing_compilation, open_in_browser
+from overfly_tools.demo import WEEDS_AREA_M2
 from overfly_tools.label.cache import cached_questions, counted
 from overfly_tools.label.desk import Desk
 from overfly_tools.label.server import PageServer
@@ -109,6 +108,8 @@ class Labelling:
         _say(f"Then: overfly label {self._quoted} --import PATH")
 
     def take_in(self, paths: Sequence[Path], background: str | None, source: str) -> None:
+        from overfly_export.learning.importers import read_labels  # with GDAL, which the page does without
+
         if source not in get_args(Source):
             raise InputError(f"there is no source {source!r}; use {', '.join(get_args(Source))}")
         sizes = {image.name: (image.camera.width_px, image.camera.height_px) for image in self._images}
