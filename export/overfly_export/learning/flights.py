@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -107,14 +107,14 @@ class LabelledFlight:
 
     def to_learn(self, pseudo: Mapping[str, Labels] | None = None) -> Material:
         """Answers on held ground are left out before spreading, so that they cannot reach beyond it."""
-        free = self._answers_off_held_ground()
+        free = self._answers_by_ground(held=False)
         return material(
             self.images, self.classes, free, masks=self._masks, pseudo=pseudo, barred=self.holdout.barred
         )
 
     def to_score(self) -> list[Example]:
         """The labels on held ground, as they were given. A model's are no measure of a model."""
-        answers = [answer for answer in self._answers if answer.source != "model"]
+        answers = [answer for answer in self._answers_by_ground(held=True) if answer.source != "model"]
         masks = {name: mask for name, mask in self._masks.items() if self._mask_sources[name] != "model"}
         return material(
             self.images,
@@ -136,14 +136,18 @@ class LabelledFlight:
             held=self.holdout.squares,
         )
 
-    def _answers_off_held_ground(self) -> list[Answer]:
-        free = []
-        for image in self.images:
-            if own := [answer for answer in self._answers if answer.image == image.name]:
-                view = View(image)
-                held = self.holdout.held(view)
-                free += [answer for answer in own if not held[view.from_stored(answer.row, answer.column)]]
-        return free
+    def _answers_by_ground(self, *, held: bool) -> list[Answer]:
+        """In the order of the images."""
+        by_image = defaultdict(list)
+        for answer in self._answers:
+            by_image[answer.image].append(answer)
+        views = (View(image) for image in self.images if image.name in by_image)
+        return [
+            answer
+            for view in views
+            for answer in by_image[view.name]
+            if self.holdout.holds(view, answer.row, answer.column) == held
+        ]
 
 
 def classes_for(recordings: Sequence[Recording], known: Sequence[str]) -> list[str]:

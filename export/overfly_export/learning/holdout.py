@@ -6,7 +6,7 @@ many are added, and no other image, spread answer, pseudo-label or later flight 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -38,11 +38,16 @@ class Holdout:
 
     def held(self, view: View) -> Mask:
         """[row, column]"""
-        return self._within(view, 0.0)
+        return self._within(view, _pixels(view.shape), 0.0)
+
+    def holds(self, view: View, row: int, column: int) -> bool:
+        """Of one pixel of the stored image."""
+        pixel = np.array([[view.from_stored(row, column)[::-1]]], np.float32)
+        return bool(self._within(view, pixel, 0.0).item())
 
     def barred(self, view: View) -> Mask:
         """[row, column]: all that may be held ground, since poses err."""
-        return self._within(view, POSE_ERROR_M + MARGIN_PX * view.metres_per_pixel)
+        return self._within(view, _pixels(view.shape), POSE_ERROR_M + MARGIN_PX * view.metres_per_pixel)
 
     @cached_property
     def _to_squares(self) -> Floats:
@@ -52,12 +57,18 @@ class Holdout:
         affine = cv2.getAffineTransform(points, there.astype(np.float32))
         return np.vstack([affine / self.squares.side_m, [0, 0, 1]])
 
-    def _within(self, view: View, margin_m: float) -> Mask:
-        pixels = np.indices(view.shape, np.float32)[::-1].transpose(1, 2, 0)
-        places = cv2.perspectiveTransform(pixels.copy(), self._to_squares @ view.to_ground)
+    def _within(self, view: View, pixels: Floats, margin_m: float) -> Mask:
+        places = cv2.perspectiveTransform(pixels, self._to_squares @ view.to_ground)
         margin = min(margin_m / self.squares.side_m, 0.5)
         east, north = (
             [np.floor(places[..., axis] + step).astype(np.int32) for step in {-margin, margin}]
             for axis in (0, 1)
         )
         return np.asarray(np.any([(x + STAGGER * y) % ONE_IN == 0 for x in east for y in north], axis=0))
+
+
+@lru_cache(1)
+def _pixels(shape: tuple[int, int]) -> Floats:
+    """[row, column, (column, row)]"""
+    rows, columns = np.indices(shape, np.float32)
+    return np.dstack([columns, rows])

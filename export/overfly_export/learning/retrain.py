@@ -33,7 +33,7 @@ from overfly_export.segmenter.train import LEAST_LEARNING, finishing_s
 
 MOST_UNLABELLED, MOST_PSEUDO = 150, 80  # images, of all the flights together
 FIRST_SHARE = 0.5  # of the time for learning
-REMAP_S, REMAP_PASSES = 2.0, 2.0  # what the maps cost: once, and for each image in passes of the network
+REMAP_S, REMAP_PASSES = 2.0, 1.5  # what the maps cost: once, and for each image in passes of the network
 SPARE = 0.03  # of the time
 
 

@@ -8,6 +8,7 @@ with distance, and where two answers disagree only the margin of the stronger co
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import cv2
@@ -76,8 +77,10 @@ def spread(
 
     suits = _suitable_colours([(colours(name), own) for name, own in seeds.items()])
     if other_views:
+        everyone = list(views.values())
+        boxes = np.array([(view.footprint.min(axis=0), view.footprint.max(axis=0)) for view in everyone])
         for name, own in [(name, list(own)) for name, own in seeds.items()]:
-            for seed, others in zip(own, _other_views(views[name], own, list(views.values())), strict=True):
+            for seed, others in zip(own, _other_views(views[name], own, everyone, boxes), strict=True):
                 for other in others:
                     if found := _found(seed, views[name], colours(name), other, colours(other.name)):
                         seeds[other.name].append(found)
@@ -85,9 +88,8 @@ def spread(
 
 
 def _bins(colours: Picture) -> Ints:
-    return np.asarray(
-        np.ravel_multi_index(tuple(np.moveaxis(colours // np.array(COLOUR_STEPS, np.uint8), -1, 0)), _BINS)
-    )
+    light, a, b = (colours[..., axis] // step for axis, step in enumerate(COLOUR_STEPS))
+    return (light.astype(np.int32) * _BINS[1] + a) * _BINS[2] + b
 
 
 def _suitable_colours(answered: Sequence[tuple[Picture, Sequence[_Seed]]]) -> dict[int, Mask]:
@@ -123,11 +125,14 @@ def _class_shares(likelihoods: Floats, pixels: Ints) -> Floats:
     return shares
 
 
-def _other_views(view: View, seeds: Sequence[_Seed], views: Sequence[View]) -> list[list[View]]:
-    """For each seed, some others that show its ground."""
+def _other_views(
+    view: View, seeds: Sequence[_Seed], views: Sequence[View], boxes: Floats
+) -> list[list[View]]:
+    """For each seed, some others that show its ground. `boxes` [view, (least, most), (x, y)] bound theirs."""
     ground = carried(view.to_ground, [(seed.column, seed.row) for seed in seeds])
     found: list[list[View]] = [[] for _ in seeds]
-    for other in views:
+    near = ((boxes[:, 0] <= ground.max(axis=0)) & (boxes[:, 1] >= ground.min(axis=0))).all(axis=1)
+    for other in compress(views, near):
         if (
             other is not view
             and 1 / MOST_COARSER < other.metres_per_pixel / view.metres_per_pixel < MOST_COARSER
@@ -160,10 +165,9 @@ def _painted(colours: Picture, seeds: Sequence[_Seed], suits: dict[int, Mask]) -
     kinds, shape = sorted({seed.kind for seed in seeds}), colours.shape[:2]
     # The last stays empty, as runner-up to a lone class.
     votes = np.zeros((len(kinds) + 1, *shape), np.float32)
-    bins = _bins(colours)
     for seed in seeds:
         patch = Patch.around(seed.row, seed.column, shape)
-        segment, suited = patch.segment(colours), suits[seed.kind][bins[patch.window]]
+        segment, suited = patch.segment(colours), suits[seed.kind][_bins(colours[patch.window])]
         beyond = patch.joined(segment | suited) * BEYOND_WEIGHT * np.exp(-patch.distances_px / BEYOND_FADE_PX)
         within = segment * SEGMENT_WEIGHT * np.exp(-patch.distances_px / SEGMENT_FADE_PX)
         own = votes[kinds.index(seed.kind)][patch.window]
