@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-all lint install
 
 demo: .venv/has-ground
 	@$(BIN)/overfly demo --open
 
+# Three workers suit two cores, since one mostly waits: see tests/conftest.py.
 test: .venv/has-dev .venv/onnxruntime-1.23
-	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder $(PYTEST_ARGS)
+
+test-all:
+	$(MAKE) test PYTEST_ARGS='--slow $(PYTEST_ARGS)'
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

@@ -9,6 +9,8 @@ from overfly.autopilot.wire import mavlink
 from overfly.flight import enquiry
 from support.rig import Aircraft, command_line, serial_port, wired
 
+pytestmark = pytest.mark.real_time
+
 CHECK = "check mission.yaml --world world.tif --connect "
 NO_WORLD = "check mission.yaml --connect "
 SENSOR = {"fov_deg": 60, "pixels": [160, 128], "mount": "gimbal"}

@@ -99,6 +99,7 @@ def fly_over_udp(overfly, autopilot):
         return overfly(f"fly mission.yaml --connect {url} --world world.tif --arm --out flown")
 
 
+@pytest.mark.real_time
 def test_fly_over_a_real_socket(overfly):
     autopilot = BuiltinAutopilot(*FRAME.to_latlon(-20, -20))
     status, _, err = fly_over_udp(overfly, autopilot)

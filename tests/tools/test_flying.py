@@ -25,6 +25,8 @@ from support.rig import (
 )
 from support.segmenters import own_model
 
+pytestmark = pytest.mark.real_time
+
 FLY = "fly mission.yaml --world world.tif --arm --out flown --connect "
 FILM = "fly mission.yaml --arm --out flown --connect "
 BENCH = "hil bench --out flown --connect "

@@ -25,6 +25,8 @@ from overfly_tools.service.manager import SLOW_S, Manager
 from overfly_tools.service.standby import Standby
 from support.rig import Aircraft, serial_port, served, summary_of, write_mission
 
+pytestmark = pytest.mark.real_time
+
 SENSOR = {"fov_deg": 60, "pixels": [64, 48], "mount": "gimbal", "source": "film.avi"}
 USUAL, SLOW = "WATCHDOG_USEC=15000000", f"WATCHDOG_USEC={SLOW_S * 10**6}"
 
