@@ -1,63 +1,89 @@
 """The manual, held to the program.
 
-Each page's `sh` blocks are run in order, in a folder that holds the files that a reader would bring. A
-command runs unless NOT_RUN names it, and those of overfly that it names are still parsed.
+Each page's `sh` blocks are run in order, in a folder that holds the files that a reader would bring. So is a
+whole command in a page's text, unless another that is run says all that it says. Every `overfly` command
+runs, at the size that SHRUNK gives it, and never on the link or the cluster that the page names.
 """
 
-import ast
-import importlib
 import json
 import re
 import shlex
 import shutil
+import signal
 import subprocess
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 import typer
 import yaml
-from affine import Affine
-from PIL import Image
 
 from overfly.board import this_board
+from overfly.errors import InputError
 from overfly.mission.site import build_site
 from overfly.mission.spec import load_mission
+from overfly.models.manifest import SHIPPED
+from overfly_hil import bench
+from overfly_hil.px4 import find_px4
 from overfly_tools import api
 from overfly_tools.cli import flying, run
 from overfly_tools.cli.commands import app
 from overfly_tools.label import jobs
-from support import manual
-from support.drawings import kml, placemark
+from support import manual, reader
 from support.manual import PAGES, ROOT
-from support.mission import FRAME, corners, lon_lat, mission_data, square, write_json, write_raster
+from support.mission import lon_lat, square, write_json
+from support.reader import MISSION, SMALL_CAMERA
+from support.rig import summary_of
 from support.scenes import patchwork, write_world
 from support.terrain import write_dem
 
 # All that differs from what a reader types. Of an option that is given twice, the last counts.
-DEMO_M2, WEEDS_M2, WEEDS_PIXELS = 3000, 1000, [160, 128]
-AFTER_INIT = {"[640, 512]": "[80, 64]\n  rate_hz: 1", "budget_s: 600": "budget_s: 160"}
+DEMO_M2, PIXELS = 3000, [160, 128]
+AFTER_INIT = {"sensor": {"pixels": [80, 64], "rate_hz": 1}, "flight": {"budget_s": 160}}
 SHRUNK = {
-    r"overfly bench (ch4|ch5|catnipp|laip)": "--missions 1 --jobs 1",
-    r"overfly bench laip": "--planner laip --planner lawnmower",
-    r"overfly bench ch5 --planner": "--scenario discrete-static",
-    r"overfly bench (ch5 --scenario|ch5 --world|catnipp)": "--planner greedy",
-    r"overfly bench board": "--minutes 0.01",
-    r"overfly hil faults --only": "--only pilot-edit",
-    r"overfly hil faults --random": "--random 1",
-    r"overfly label .*--clicks": "--clicks 30",
-    r"overfly label .*--count": "--count 2",
-    r"overfly retrain": "--steps 2 --jobs 1",
-    r"overfly train segmenter": "--minutes 0.01 --jobs 1",
-    r"overfly train laip": "--rounds 1",
+    r"bench (ch4|ch5|catnipp|laip)(?!.*--scheduler)": "--jobs 1",
+    r"bench (ch4|ch5|catnipp|laip)": "--missions 1",
+    r"bench laip": "--planner laip --planner lawnmower",
+    r"bench ch5(?!.*--(scenario|world))": "--scenario discrete-static",
+    r"bench (ch4|ch5|catnipp)(?!.*--planner)": "--planner greedy",
+    r"bench ablation": "--missions 1 --rounds 1 --steps 1 --jobs 1",
+    r"bench board": "--minutes 0.01",
+    r"bench learning": "--flights 1 --images 2 --steps 2 --tiles 2 --flight-s 80 --seeds 1 --jobs 1",
+    r"bench regimes": "--only '2 ha, 1%' --fields 1 --jobs 1",
+    r"bench segmentation": "--minutes 0.001 --tiles 1 --passes 2 --members 2 --jobs 1",
+    r"bench speed": "--only commands",
+    r"bench survey(?!.*RASTER)": "RASTER",
+    r"bench survey": "--jobs 1",
+    r"hil faults(?!.*--random)": "--only pilot-edit",
+    r"hil faults --random": "--random 1",
+    r"label .*--clicks": "--clicks 30",
+    r"label .*--count": "--count 2",
+    r"retrain(?!.*--minutes)": "--steps 2 --jobs 1",
+    r"train laip": "--rounds 1",
+    r"train segmenter": "--minutes 0.01 --jobs 1",
+    r"train (policy|guided)": "--imitation-rounds 1 --imitation-steps 1 --ppo-rounds 1 --ppo-steps 1 "
+    "--jobs 1 --set imitation.updates=1 --set examination.episodes=1 --set examination.simulations=0",
+    r"train guided": "--selfplay-rounds 1 --selfplay-steps 1 --set selfplay.updates=1",
+}
+SHRUNK_WITH_TORCH = {
+    "overfly_export.segmenter.lesson": {"TILE_PX": 32, "TILES": 2, "LEAST_TILES": 2},
+    "overfly_export.segmenter.model": {"FRAME_PX": 32},
+    "overfly_tools.bench.segmentation_trial": {"TILE_PX": 32},
+    "overfly_tools.bench.segmentation": {"GENERATED": ("crops:1",), "GENERATED_TEST": ("crops:2",)},
+    "overfly_tools.bench.learning_trial": {"CALIBRATION_TILES": 2, "START_STEPS": 2},
 }
 
-NOT_RUN = {
-    "needs an autopilot": [r"overfly (check|fly|hil bench) .*--connect .*"],
-    "needs PX4": [r"overfly sim .* --autopilot px4", r"unshare -rn sh -c '.* pytest -m px4'"],
+NEEDS_TORCH = r"retrain|export|train (policy|guided|segmenter)|bench (ablation|learning|segmentation)"
+MARKS = {
+    r"bench (scale|speed|survey)": pytest.mark.slow,  # each measurement is a process at full size
+    r"sim .*--autopilot px4": pytest.mark.px4,
+}
+OTHER_PROGRAMS = {
+    "needs PX4": [r"unshare -rn sh -c '.* pytest -m px4'"],
     "needs a board, and root": [
         r"(tar xf overfly.tar && )?sudo (overfly-bundle/)?deploy/install.sh",
-        r"sudo (apt install python3-venv|cp ~/field.plan \.|overfly init field.plan)",
+        r"sudo (apt install python3-venv|cp ~/field.plan \.)",
         r"sudo nano (mission.yaml|/etc/overfly/service.conf)",
         r"sudo systemctl enable --now overfly|journalctl -u overfly -f|cd /etc/overfly",
     ],
@@ -66,33 +92,21 @@ NOT_RUN = {
         r"pip install (-c constraints.txt )?'\.\[(ground|train|cluster)\]'",
         r"deploy/install.sh bundle overfly.tar --python-version 3.11",
     ],
-    "needs a cluster": [r"dask (scheduler|worker) .*", r"overfly bench ch5 .* --scheduler .*"],
-    "waits for a person": [r"overfly label flights/new-site", r"labelme to-label .*"],
-    "takes minutes": [
-        r"overfly train (policy|guided|segmenter photos|segmenter new-site) .*",
-        r"overfly bench (ablation|learning|segmentation|survey)( .*)?",
-        r"overfly hil faults",
-    ],
-    "needs what those make": [
-        r"overfly export mine.checkpoint.npz .*",
-        r"overfly bench ch5 .* --planner policy=continuous.json .*",
-        r"overfly retrain flights/new-site .*",
-    ],
+    "needs a cluster": [r"dask (scheduler|worker) .*"],
+    "waits for a person": [r"labelme to-label .*"],
 }
-NEEDS_TORCH = r"overfly (retrain|train segmenter)"
-SNIPPETS_NOT_RUN = {
-    "Px4Sitl(": "needs PX4",
-    "input(": "waits for a person",
-    "Lesson(": "takes minutes",
+BROUGHT_TO = {
+    "first-survey.md": {},  # it promises that the clone is enough
+    "labelling.md": {
+        "mission.yaml": lambda path: reader.write_mission(path, **reader.FOR_LABELS),
+        "FLIGHT": reader.fly_colour,
+    },
+    "segmenter-training.md": reader.BROUGHT
+    | {"mission.yaml": lambda path: reader.write_mission(path, sensor={"fov_deg": 60, "pixels": [640, 512]})},
+    "retraining.md": {"flights/001": reader.fly_and_label},
 }
 
 CLI = typer.main.get_command(app)
-SMALL_CAMERA = {"fov_deg": 60, "pixels": [80, 64], "rate_hz": 2}
-MISSION = mission_data(
-    field={"boundary": corners(square(20))},
-    sensor=SMALL_CAMERA,
-    flight={"altitude_m": [10, 20], "budget_s": 130},
-)
 CAMCHAIN = """cam1:
   camera_model: pinhole
   intrinsics: [500, 500, 320, 240]
@@ -106,12 +120,6 @@ def pages(such_that):
     return pytest.mark.parametrize("page", [p for p in PAGES if such_that(p)], ids=lambda page: page.name)
 
 
-def why_not_run(command):
-    return next(
-        (why for why, kinds in NOT_RUN.items() if any(re.fullmatch(kind, command) for kind in kinds)), None
-    )
-
-
 def find(words):
     """The command that the words after `overfly` name, and the rest of them."""
     command = CLI
@@ -120,62 +128,60 @@ def find(words):
     return command, words
 
 
-def write_outline(path):
-    write_json(path, {"type": "Polygon", "coordinates": [lon_lat(square(20))]})
+def ours(line):
+    """What follows `overfly`, if that is the line's program."""
+    return (found := re.fullmatch(r"(?:sudo )?overfly (.*)", line)) and found[1]
 
 
-def write_world_raster(path):
-    write_raster(path, np.arange(1600.0).reshape(40, 40), Affine(1, 0, -20, 0, -1, 20), FRAME.crs)
+def shrunk(command):
+    return shlex.split(
+        " ".join([command, *(more for kind, more in SHRUNK.items() if re.match(kind, command))])
+    )
 
 
-def write_scene(path):
-    write_world(path, *(pixels[:, 100:] for pixels in patchwork()))  # square, as `bench ch5` flies it
+def marks(command):
+    linked = [pytest.mark.real_time] if "--connect" in command else []
+    return linked + [mark for kind, mark in MARKS.items() if re.match(kind, command)]
 
 
-def fly_scalar(path):
-    write_world_raster(Path("field.tif"))
-    api.simulate(api.parse_mission(MISSION), api.load_world("field.tif"), path)
+def said(command):
+    """The subcommand and each value that it is given, placeholders aside. None if it needs more."""
+    try:
+        found, rest = find(shrunk(command))
+        context = found.make_context(command, rest)
+    except Exception:  # typer does not export the class of its usage errors
+        return None
+    if hasattr(found, "commands"):
+        return None
+    given = [name for name in context.params if context.get_parameter_source(name).name == "COMMANDLINE"]
+    values = {name: str(context.params[name]) for name in given}
+    return {found} | {(name, value) for name, value in values.items() if not re.search("[A-Z]{3}", value)}
 
 
-def fly_colour(path):
-    sensor = SMALL_CAMERA | {"kind": "segmentation", "model": "weeds"}
-    mission = MISSION | {"field": {}, "sensor": sensor, "interest": {"classes": ["weed"]}}
-    api.simulate(api.parse_mission(mission), api.SceneWorld(api.generate_crops(0, WEEDS_M2)), path)
-
-
-def draw_masks(folder):
-    """What a person does in Labelme."""
-    for picture in folder.glob("*.jpg"):
-        with Image.open(picture) as image:
-            size = {"imageWidth": image.width, "imageHeight": image.height}
-        shapes = [
-            {"label": label, "shape_type": "rectangle", "points": [[left, 5], [left + 30, 55]]}
-            for label, left in (("soil", 5), ("weed", 45))
-        ]
-        write_json(picture.with_suffix(".json"), {"imagePath": picture.name, "shapes": shapes, **size})
-
-
-def fly_and_label(path):
-    fly_colour(path)
-    assert run(["label", str(path), "--export", "drawn", "--count", "2"]) == 0
-    draw_masks(Path("drawn"))
-    assert run(["label", str(path), "--import", "drawn", "--source", "model"]) == 0
-
-
-# What a reader brings. Each is made when a command first names it, unless an earlier command has made it.
-BROUGHT = {
-    "mission.yaml": lambda path: path.write_text(yaml.safe_dump(MISSION)),
-    "field.geojson": write_outline,
-    "field.tif": write_world_raster,
-    "thermal.tif": write_world_raster,
-    "flights/001": fly_scalar,
-    "flights/new-site": fly_colour,
-    **dict.fromkeys(("labels/", "north-field", "south-field"), write_scene),
-}
-BROUGHT_TO = {
-    "first-survey.md": {},  # it promises that the clone is enough
-    "retraining.md": {"flights/001": fly_and_label},
-}
+def scripts():
+    """Lists of lines that share a folder, as parameters of a test."""
+    shown, alone = [], []
+    for page in PAGES:
+        lines = manual.commands(page)
+        apart = [line for line in lines if any(re.match(kind, ours(line) or "") for kind in MARKS)]
+        shown += [(page, [line for line in lines if line not in apart]), *((page, [line]) for line in apart)]
+        spans = (re.sub(r" \[.*?\]|\.\.\.", "", span) for span in manual.spans(page) if "|" not in span)
+        alone += [(page, span) for span in spans if ours(span) and said(ours(span))]
+    covered = [said(ours(line)) or set() for _, lines in shown for line in lines if ours(line)]
+    for page, line in sorted(alone, key=lambda pair: -len(said(ours(pair[1])))):
+        if not any(said(ours(line)) <= other for other in covered):
+            covered.append(said(ours(line)))
+            shown.append((page, [line]))
+    return [
+        pytest.param(
+            page,
+            lines,
+            id=f"{page.name}: {commands[0]}" if len(lines) == 1 else page.name,
+            marks=[mark for command in commands for mark in marks(command)],
+        )
+        for page, lines in shown
+        if (commands := [ours(line) for line in lines if ours(line)])
+    ]
 
 
 @pytest.fixture
@@ -183,54 +189,103 @@ def clone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     monkeypatch.setattr(flying, "DEMO_AREA_M2", DEMO_M2)
-    monkeypatch.setitem(flying.WEEDS_MISSION["sensor"], "pixels", WEEDS_PIXELS)
+    monkeypatch.setitem(flying.WEEDS_MISSION["sensor"], "pixels", PIXELS)
     for module in (flying, jobs):
-        monkeypatch.setattr(module, "WEEDS_AREA_M2", WEEDS_M2)
+        monkeypatch.setattr(module, "WEEDS_AREA_M2", reader.WEEDS_M2)
+    monkeypatch.setattr(bench, "AREA_M2", 1500)
+    monkeypatch.setitem(bench.MISSION, "sensor", {"fov_deg": 60, "pixels": PIXELS})
+    monkeypatch.setattr("overfly.autopilot.link.LISTEN_S", 0.1)
+    monkeypatch.setattr("overfly.flight.enquiry.SETTLE_S", 0.1)
+    monkeypatch.setattr(jobs, "open_in_browser", reader.answer_and_stop)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
-@pages(manual.commands)
-def test_the_commands_run(page, clone):
-    brought = BROUGHT_TO.get(page.name, BROUGHT)
-    for command in manual.commands(page):
-        if command.startswith("labelme "):
-            draw_masks(Path(command.split()[1]))
-        if why_not_run(command):
+def need_torch(monkeypatch):
+    pytest.importorskip("torch", reason="needs torch: pip install '.[train]'")
+    for module, values in SHRUNK_WITH_TORCH.items():
+        for name, value in values.items():
+            monkeypatch.setattr(f"{module}.{name}", value)
+    from overfly_tools.bench import ablation
+
+    monkeypatch.setattr(ablation, "SelfPlaySettings", partial(ablation.SelfPlaySettings, updates=1))
+
+
+def need_px4():
+    try:
+        find_px4()
+    except InputError as error:
+        pytest.skip(str(error))
+
+
+def run_on_stand_ins(words):
+    aircraft = None
+    with ExitStack() as stack:
+        for at, word in enumerate(words, 1):
+            if word == "--scheduler":
+                words[at] = stack.enter_context(reader.cluster())
+            elif word == "--connect":
+                if words[0] != "hil" and "--world" not in words:
+                    reader.plug_in_a_camera(words[1])
+                words[at] = stack.enter_context(reader.link_like(words[at], aircraft := reader.Piloted()))
+        status = run(words)
+    assert aircraft is None or aircraft.landed
+    return status
+
+
+@pytest.mark.parametrize(("page", "lines"), SCRIPTS := scripts())
+def test_the_commands_run(page, lines, clone, monkeypatch, capsys):
+    brought = BROUGHT_TO.get(page.name, reader.BROUGHT)
+    for line in lines:
+        if line.startswith("labelme "):
+            reader.draw_masks(Path(line.split()[1]))
+        if not (command := ours(line)):
             continue
-        program, *words = shlex.split(command)
-        assert program == "overfly", f"list `{command}` in NOT_RUN, with the reason"
         if re.match(NEEDS_TORCH, command):
-            pytest.importorskip("torch", reason="needs torch: pip install '.[train]'")
+            need_torch(monkeypatch)
+        if pytest.mark.px4 in marks(command):
+            need_px4()
+        words = shrunk(command)
         for word in words:
             if word in brought and not Path(word).exists():
                 brought[word](Path(word))
-        for kind, options in SHRUNK.items():
-            words += options.split() if re.match(kind, command) else []
-        assert run(words) == 0, command
+        status, (out, err) = run_on_stand_ins(words), capsys.readouterr()
+        too_busy = command.startswith("hil bench") and "FAIL" in out  # it judges this machine's load
+        assert status == too_busy, f"{line}\n{out}{err}"
         if words[0] == "init":
-            text = Path("mission.yaml").read_text(encoding="utf-8")
-            for usual, smaller in AFTER_INIT.items():
-                text = text.replace(usual, smaller)
-            Path("mission.yaml").write_text(text, encoding="utf-8")
-        for promised in re.findall(r"--(?:out|json|curves|export) (\S+)", command):
-            assert Path(promised).exists(), command
+            reader.edit_mission("mission.yaml", **AFTER_INIT)
+        for flight in re.findall(r"^flight: (.*)", out, re.MULTILINE):
+            assert summary_of(flight)["seen_m2"] > 0, line
+        for promised in re.findall(r"--(?:out|json|curves|plot|export) (\S+)", command):
+            assert Path(promised).exists(), line
 
 
-def test_the_commands_that_cannot_run_here_are_understood():
-    shown = [command for page in PAGES for command in manual.commands(page)]
-    for command in filter(why_not_run, shown):
-        words = shlex.split(command.split(" && ")[-1].removeprefix("sudo "))
-        if words[0] == "overfly":
-            found, rest = find(words[1:])
-            assert found.make_context(command, rest).args == []
-        elif words[0] == "make":
+def leaves(command):
+    below = getattr(command, "commands", None)
+    return [leaf for one in below.values() for leaf in leaves(one)] if below else [command]
+
+
+def test_every_command_is_run_and_nothing_is_shrunk_in_vain():
+    commands = [ours(line) for script in SCRIPTS for line in script.values[1] if ours(line)]
+    found = [find(shlex.split(command))[0] for command in commands]
+    assert [leaf.name for leaf in leaves(CLI) if leaf not in found] == []
+    assert [kind for kind in SHRUNK if not any(re.match(kind, command) for command in commands)] == []
+
+
+def test_other_programs_are_listed_and_understood():
+    shown = [line for page in PAGES for line in manual.commands(page) if not ours(line)]
+    kinds = [kind for kinds in OTHER_PROGRAMS.values() for kind in kinds]
+    for line in shown:
+        assert any(re.fullmatch(kind, line) for kind in kinds), f"list `{line}` in OTHER_PROGRAMS"
+        words = shlex.split(line.split(" && ")[-1].removeprefix("sudo "))
+        if words[0] == "make":
             subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
         elif words[0].endswith("deploy/install.sh"):  # it reads every word before it comes to --help
             script = ROOT / "deploy/install.sh"
             subprocess.run([script, *words[1:], "--help"], check=True, capture_output=True)
-    for kind in (kind for kinds in NOT_RUN.values() for kind in kinds):
-        assert any(re.fullmatch(kind, command) for command in shown), f"no page shows {kind} any more"
-    for kind in SHRUNK:
-        assert any(re.match(kind, command) for command in shown), f"no page shows {kind} any more"
+    for kind in kinds:
+        assert any(re.fullmatch(kind, line) for line in shown), f"no page shows {kind} any more"
 
 
 def named_in(page):
@@ -250,23 +305,18 @@ def test_commands_and_options_named_in_the_text_exist(page):
 
 
 def test_every_command_has_its_row():
-    def leaves(command):
-        below = getattr(command, "commands", None)
-        return [leaf for one in below.values() for leaf in leaves(one)] if below else [command]
-
     listed = [command for _, command, _ in named_in(ROOT / "docs/commands.md")]
     assert [command.name for command in leaves(CLI) if command not in listed] == []
 
 
 @pages(lambda page: manual.blocks(page, "yaml"))
 def test_yaml_examples_load(page, clone, monkeypatch):
-    write_outline(Path("north.geojson"))
+    reader.write_outline(Path("north.geojson"))
     write_json(Path("obstacles.geojson"), {"type": "Polygon", "coordinates": [lon_lat(square(3))]})
-    Path("farm.kml").write_text(kml(placemark(square(20), "north"), placemark(square(20, 99), "south")))
+    reader.write_farm(Path("farm.kml"))
     Path("camchain.yaml").write_text(CAMCHAIN)
     write_dem(Path("north-dtm.tif"), lambda x, y: 400 + x / 20, size=50)
-    survey = {"complexItemType": "survey", "polygon": [[lat, lon] for lon, lat in lon_lat(square(20))[:-1]]}
-    write_json(Path("north.plan"), {"fileType": "Plan", "mission": {"items": [survey]}})
+    reader.write_plan(Path("north.plan"))
 
     for block in manual.blocks(page, "yaml"):
         example = yaml.safe_load(block)
@@ -285,20 +335,27 @@ def test_yaml_examples_load(page, clone, monkeypatch):
             assert build_site(load_mission("mission.yaml")).inside.any(), block
 
 
-@pages(lambda page: manual.blocks(page, "python"))
-def test_python_examples_run_or_at_least_import(page, clone):
-    for block in manual.blocks(page, "python"):
-        if any(mark in block for mark in SNIPPETS_NOT_RUN):
-            for node in ast.parse(block).body:
-                if isinstance(node, ast.ImportFrom):
-                    module = importlib.import_module(node.module)
-                    assert all(hasattr(module, name.name) for name in node.names), block
-            continue
-        if "flights/001" in block:
-            fly_scalar("flights/001")
-        write_world_raster(Path("field.tif"))
-        names = {"mission": api.parse_mission(MISSION), "world": api.load_world("field.tif")}
-        exec(block, names)
+@pytest.mark.parametrize(
+    "block",
+    [
+        pytest.param(block, id=page.name, marks=[pytest.mark.px4] * ("Px4Sitl(" in block))
+        for page in PAGES
+        for block in manual.blocks(page, "python")
+    ],
+)
+def test_python_examples_run(block, clone, monkeypatch):
+    if "Px4Sitl(" in block:
+        need_px4()
+    if "flights/001" in block:
+        reader.fly_scalar("flights/001")
+    if "Lesson(" in block:
+        need_torch(monkeypatch)
+        for suffix in (".onnx", ".json"):
+            shutil.copy((SHIPPED / "weeds").with_suffix(suffix), Path("field").with_suffix(suffix))
+    reader.write_world_raster(Path("field.tif"))
+    names = {"mission": api.parse_mission(MISSION), "world": api.load_world("field.tif"), "input": print}
+    names["rgb"], names["labels"] = patchwork()
+    exec(block.replace("seconds=20", "steps=2").replace("14540", str(reader.free_port())), names)
 
 
 def test_every_block_says_what_it_is():
