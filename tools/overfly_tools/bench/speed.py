@@ -5,6 +5,7 @@ one stays small, since Linux counts a parent's memory towards its child's peak.
 """
 
 import json
+import math
 import os
 import shutil
 import statistics
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from overfly.errors import InputError, OverflyError
+from overfly.extras import missing_extra
 from overfly_tools.bench.runner import run_jobs
 
 T = TypeVar("T")
@@ -108,7 +110,34 @@ def _commands(folder: Path) -> Iterator[Figure]:
     for hectares in (10, 100):
         mission, _ = _apart(_write_survey, folder, hectares, 1800)
         yield Figure(f"overfly check, {hectares} ha", _warm_s(*OVERFLY, "check", mission), "s", 1)
+    yield Figure("overfly init, 10,000 corners", _init_s(folder, 10_000), "s")
     yield Figure("import overfly_tools.api", _warm_s("-c", "import overfly_tools.api"), "s")
+
+
+def _init_s(folder: Path, corners: int) -> float:
+    angles = [2 * math.pi * (corner % corners) / corners for corner in range(corners + 1)]
+    ring = [(8.5 + 0.003 * math.cos(angle), 47.4 + 0.002 * math.sin(angle)) for angle in angles]
+    boundary = folder / "round.geojson"
+    boundary.write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}), encoding="utf-8")
+    return min(
+        _python(*OVERFLY, "init", boundary, "--out", folder / f"{n}.init.yaml").cpu_s for n in range(3)
+    )
+
+
+def _learning(folder: Path) -> Iterator[Figure]:
+    """With one step of training, so that what is left is all that a run costs besides its steps."""
+    flight, once = folder / "weeds", ("--steps", "1", "--jobs", "1", "--out")
+    _python(*OVERFLY, "demo", "--scene", "weeds", "--out", flight)
+    answer = (*OVERFLY, "label", flight, "--truth", "demo", "--clicks")
+    yield Figure("overfly label --truth, the first answer", _python(*answer, "1").cpu_s, "s")
+    yield Figure("  300 more", _python(*answer, "300").cpu_s, "s")
+    trainings: dict[str, tuple[str | Path, ...]] = {
+        "overfly retrain, one step": ("retrain", flight, *once, folder / "again.onnx"),
+        "overfly train segmenter, one step": ("train", "segmenter", "crops:0-1", *once, folder / "new.onnx"),
+    }
+    for name, arguments in trainings.items():
+        untrainable = missing_extra("train", name)
+        yield Figure(name, None if untrainable else _python(*OVERFLY, *arguments).cpu_s, "s")
 
 
 def _flights(folder: Path) -> Iterator[Figure]:
@@ -204,7 +233,14 @@ def _compile(folder: Path) -> Iterator[Figure]:
     yield Figure("the first overfly sim, with its compilation", cost.cpu_s, "s", 60)
 
 
-GROUPS = {"commands": _commands, "flights": _flights, "loop": _loop, "slow": _slow, "compile": _compile}
+GROUPS = {
+    "commands": _commands,
+    "flights": _flights,
+    "loop": _loop,
+    "slow": _slow,
+    "compile": _compile,
+    "learning": _learning,
+}
 
 
 def bench_speed(only: list[str]) -> list[dict[str, Any]]:

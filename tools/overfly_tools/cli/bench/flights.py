@@ -74,7 +74,7 @@ def scale(json: Json = None, seed: BenchSeed = 0) -> None:
 def speed(
     only: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="commands, flights, loop, slow or compile; may be repeated."),
+        Option(metavar="NAME", help="commands, flights, loop, slow, compile or learning; may be repeated."),
     ] = None,
     json: Json = None,
 ) -> None:
