@@ -315,13 +315,21 @@ class Guide:
         outset = Outset(position[2], LEAD_M + (self._upload_s + LEAD_S) * rules.budget.motion.speed_mps)
         left_s = rules.budget.left_s(now_s)
         rolling = rules.build(start, lead_in + route, left_s, stop=stop, wait=wait, outset=outset)
-        if not rules.clear(rolling):
+        if not rules.clear(rolling) or self._too_late(rolling, joining):
             self._retry_s = now_s + RETRY_S
             return
         rolling = rules.nudged(rolling, target and course.waypoints[0].point)
         self._sending = _Sending(
             self._upload(rolling, rules), rolling, route[0] if route else None, skipped, lead_in
         )
+
+    def _too_late(self, rolling: Rolling, joining: Joining) -> bool:
+        """Whether it keeps the coming corner, but changes the way out with no room left to brake."""
+        old = [waypoint.point[:2] for waypoint in self.course.corners[:2]]
+        new = [waypoint.point[:2] for waypoint in rolling.waypoints if not waypoint.via][:2]
+        if self._off_course or len(old) < 2 or old[0] != new[0] or old == new:
+            return False
+        return not joining.can_brake(self.course.corners[0].point)
 
     def _joining(self, rules: Rules) -> Joining:
         position, velocity, corners = self._above, self._velocity(rules), self.course.corners

@@ -76,6 +76,11 @@ class Joining(NamedTuple):
             return False
         return self._speed_mps < ARC_FROM_MPS or self.rules.airspace.allows(self._arc(point))
 
+    def can_brake(self, corner: Point) -> bool:
+        """Whether `corner`, which it is flying to, may still be made sharper than PX4 has slowed for."""
+        near = math.dist(self.position[:2], corner[:2]) < self._carry_s * self._speed_mps
+        return not near or self._speed_mps < ARC_FROM_MPS or self.can_turn(corner)
+
     def stop(self, target: Point | None) -> Point:
         """The nearest place to turn at: on the way to `target`, or with none, wherever its speed takes it."""
         x_m, y_m, height_m = self.position
