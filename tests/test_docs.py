@@ -5,12 +5,14 @@ whole command in a page's text, unless another that is run says all that it says
 runs, at the size that SHRUNK gives it, and never on the link or the cluster that the page names.
 """
 
+import _thread
 import json
 import re
 import shlex
 import shutil
 import signal
 import subprocess
+import threading
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -106,6 +108,7 @@ BROUGHT_TO = {
     "retraining.md": {"flights/001": reader.fly_and_label},
 }
 
+PATIENCE_S = 900  # `fly`, `serve` and `label` wait for ever if nobody acts
 CLI = typer.main.get_command(app)
 CAMCHAIN = """cam1:
   camera_model: pinhole
@@ -229,7 +232,10 @@ def run_on_stand_ins(words):
                 if words[0] != "hil" and "--world" not in words:
                     reader.plug_in_a_camera(words[1])
                 words[at] = stack.enter_context(reader.link_like(words[at], aircraft := reader.Piloted()))
+        (patience := threading.Timer(PATIENCE_S, _thread.interrupt_main)).start()
+        stack.callback(patience.cancel)
         status = run(words)
+        assert patience.is_alive(), f"{words} was still waiting"
     assert aircraft is None or aircraft.landed
     return status
 
