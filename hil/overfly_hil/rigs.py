@@ -31,6 +31,10 @@ class Rig:
 OpenRig = Callable[[Sortie], AbstractContextManager[Rig]]
 
 
+def terrain_of(sortie: Sortie) -> TrueGround | None:
+    return sortie.site.terrain.height_m if sortie.site.terrain else None
+
+
 @contextmanager
 def builtin(
     sortie: Sortie,
@@ -41,7 +45,7 @@ def builtin(
 ) -> Iterator[Rig]:
     """Over the mission's terrain, unless another `ground` is given, of which the flight is told nothing."""
     site = sortie.site
-    ground = ground or (site.terrain.height_m if site.terrain else None)
+    ground = ground or terrain_of(sortie)
     autopilot = BuiltinAutopilot(
         *_home(sortie),
         elevation_m,

@@ -15,6 +15,7 @@ from overfly.sensing.footprint import mark_inspected
 from overfly_hil.world import World
 
 CURVE_POINTS = 200
+T90_SHARE = 0.9
 
 
 def truly_interesting(truth: Floats, inside: Mask, interest: Interest) -> Mask:
@@ -57,7 +58,7 @@ class Inspection:
         """None if 90% was never reached, or if nothing is interesting."""
         if len(self.times_s) == 0:
             return None
-        time_s = float(self.times_s[math.ceil(0.9 * len(self.times_s) - 1e-9) - 1])
+        time_s = float(self.times_s[math.ceil(T90_SHARE * len(self.times_s) - 1e-9) - 1])
         return time_s if math.isfinite(time_s) else None
 
     @property

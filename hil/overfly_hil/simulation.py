@@ -18,13 +18,13 @@ from overfly.flight.surveyor import Surveyor
 from overfly.mission.spec import Mission
 from overfly.planners.base import Planner, Survey
 from overfly.sensing.camera import Pose
-from overfly.sensing.footprint import mark_inspected
 from overfly_hil import rigs
 from overfly_hil.camera import USUAL, Imperfections, sensor_for
 from overfly_hil.exposures import exposures_of
 from overfly_hil.flight_score import interesting_cells, score_flight
 from overfly_hil.ground import least_clearance_m, over
 from overfly_hil.reference import true_pose
+from overfly_hil.score import first_inspected_s
 from overfly_hil.worlds import AnyWorld, site_on
 
 TAKEOFF_LAG_S = 0.5  # telemetry reports a take-off up to this late, which would flatter the survey
@@ -33,16 +33,16 @@ TAKEOFF_LAG_S = 0.5  # telemetry reports a take-off up to this late, which would
 class _FinishLine:
     def __init__(self, surveyor: Surveyor, world: AnyWorld, share: float) -> None:
         self._surveyor, self._interesting = surveyor, interesting_cells(surveyor, world)
-        self._needed = max(share * np.count_nonzero(self._interesting), 1)
-        self._first_s, self._counted = np.full(self._interesting.shape, np.inf), 0
+        self._low_m = surveyor.mission.flight.altitude_m[0]
+        self._inspected = np.zeros(np.count_nonzero(self._interesting), bool)
+        self._needed, self._counted = max(share * len(self._inspected), 1), 0
 
     def crossed(self, looks: list[tuple[float, Pose]]) -> bool:
-        surveyor = self._surveyor
-        low_m = surveyor.mission.flight.altitude_m[0]
-        for time_s, pose in looks[self._counted :]:
-            mark_inspected(self._first_s, surveyor.site.grid, surveyor.camera, pose, low_m, time_s)
+        surveyor, new = self._surveyor, looks[self._counted :]
+        first_s = first_inspected_s(new, surveyor.site.grid, surveyor.camera, self._low_m)
+        self._inspected |= np.isfinite(first_s[self._interesting])
         self._counted = len(looks)
-        return bool(np.isfinite(self._first_s[self._interesting]).sum() >= self._needed)
+        return bool(self._inspected.sum() >= self._needed)
 
 
 def simulate(
@@ -65,12 +65,12 @@ def simulate(
     sortie = Sortie(mission, site_on(mission, world), out, seed=seed, planner=planner, resume=resume)
     earlier = exposures_of(sortie.earlier)
     liftoff_s: float | None = None
+    home_xy = likely_home_xy(sortie.site)
     finish = _FinishLine(sortie.surveyor, world, until_share) if until_share else None
 
     def pose_at(time_s: float) -> Pose | None:
-        pose, terrain = above_home(time_s), sortie.site.terrain
-        ground = aircraft.ground or (terrain.height_m if terrain else None)
-        return over(ground, likely_home_xy(sortie.site), pose) if ground and pose else pose
+        pose = above_home(time_s)
+        return over(ground, home_xy, pose) if ground and pose else pose
 
     def above_home(time_s: float) -> Pose | None:
         nonlocal liftoff_s
@@ -97,6 +97,7 @@ def simulate(
         imperfections=replace(imperfections, delay_s=mission.sensor.delay_s),
     )
     with rig(sortie) as aircraft:
+        ground = aircraft.ground or rigs.terrain_of(sortie)
         outcome = sortie.fly(
             aircraft.transport,
             aircraft.clock,
@@ -111,6 +112,6 @@ def simulate(
     exposures = earlier.then(camera.exposures, start_s, outcome.flight_time_s)
     exposures.save(sortie.folder)
     scores = score_flight(sortie, world, exposures)
-    if aircraft.ground or sortie.site.terrain:
-        scores["clearance_m"] = least_clearance_m(exposures.looks, likely_home_xy(sortie.site))
+    if ground:
+        scores["clearance_m"] = least_clearance_m(exposures.looks, home_xy)
     return write_outputs(out, sortie.surveyor, outcome, {"simulation": scores})

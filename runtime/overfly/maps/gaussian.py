@@ -6,7 +6,6 @@ number of frames reduces them. Only a lower look does.
 
 import math
 
-import cv2
 import numpy as np
 
 from overfly.arrays import Floats, Ints, Mask, kernel
@@ -22,6 +21,7 @@ from overfly.maps.certainty import (
 )
 from overfly.maps.prior import Prior, estimate_prior, grain
 from overfly.mission.grid import Grid
+from overfly.nearest import nearest_known
 from overfly.sensing.observation import Observation
 
 SAMPLE_CELLS = 4000  # statistics of the whole field use this many cells, however large it is
@@ -106,11 +106,9 @@ class GaussianMap:
         scale = (self.grid.cell_m, grain(self._state[VALUE], self.sample), prior.spread)
         std.flat[self.seen] = deviation(self._state, self.seen, *scale, self._errors)
         unseen = np.isnan(mean)
-        distance, nearest = cv2.distanceTransformWithLabels(
-            unseen.astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
-        )
+        distance, nearest = nearest_known(~unseen)
         guessed = unseen & self.inside
-        source = nearest[guessed] - 1  # labels count the seen cells in reading order
+        source = nearest[guessed]
         correlation = np.exp(-distance[guessed] * self.grid.cell_m / prior.length_m)
         # A prior measured on a few correlation lengths of ground is itself uncertain.
         patches = 1 + self._seen_count * self.grid.cell_m**2 / (2 * math.pi * prior.length_m**2)

@@ -25,6 +25,7 @@ from overfly_hil.exposures import exposures_of
 from overfly_hil.flight_score import interesting_cells
 from overfly_hil.generate import STYLES, generate_world
 from overfly_hil.raster import load_raster
+from overfly_hil.score import T90_SHARE
 from overfly_hil.simulation import simulate
 from overfly_hil.world import World, site_for
 from overfly_tools.bench.campaign import interval
@@ -88,7 +89,7 @@ def fly_case(case: tuple[Source, int], seed: int, planner: str | None, whole: bo
     with tempfile.TemporaryDirectory() as folder:
         start_s = time.perf_counter()
         summary = simulate(
-            mission, world, folder, seed=seed, planner=told, until_share=None if whole else 0.9
+            mission, world, folder, seed=seed, planner=told, until_share=None if whole else T90_SHARE
         )
         wall_s = time.perf_counter() - start_s
         looks = exposures_of(Recording(folder)).looks

@@ -25,14 +25,13 @@ from overfly_hil.flight_score import interesting_cells
 from overfly_hil.generate import STYLES, generate_world
 from overfly_hil.reference import sample_sparsely
 from overfly_hil.scene_world import SceneWorld
-from overfly_hil.score import curve
+from overfly_hil.score import T90_SHARE, curve
 from overfly_hil.simulation import simulate
 from overfly_hil.world import World
 from overfly_hil.worlds import AnyWorld, site_on
 from overfly_tools.bench.cases import standard_mission
 from overfly_tools.bench.runner import run_jobs
 
-GOAL = 0.9
 RIVALS = ("lawnmower", "sparse")
 
 
@@ -94,10 +93,10 @@ def race(regime: Regime, seed: int) -> dict[str, Any]:
     mission, world = _set_up(regime, seed)
     with tempfile.TemporaryDirectory() as folder:
         rig = partial(rigs.builtin, wind_mps=(regime.wind_mps, 0.0))
-        scores = simulate(mission, world, folder, seed=seed, rig=rig, until_share=GOAL)["simulation"]
+        scores = simulate(mission, world, folder, seed=seed, rig=rig, until_share=T90_SHARE)["simulation"]
     row: dict[str, Any] = {
         "world": world.name,
-        "share": GOAL if scores["t90_s"] else scores["inspected_share"],
+        "share": T90_SHARE if scores["t90_s"] else scores["inspected_share"],
         "time_s": None,
     }
     if not row["share"]:
