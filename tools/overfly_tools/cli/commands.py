@@ -20,9 +20,6 @@ app = typer.Typer(
 )
 app.add_typer(bench.app, name="bench")
 app.add_typer(train.app, name="train")
-app.command()(train.export)
-app.command()(label)
-app.command()(retrain)
 hil = typer.Typer(help="Test against a simulated aircraft, and under faults.", rich_markup_mode=None)
 app.add_typer(hil, name="hil")
 hil.command()(faults)
@@ -213,3 +210,8 @@ def hil_bench(connect: Annotated[str, CONNECT], out: Out = None) -> None:
     from overfly_tools.cli import flying
 
     flying.hil_bench(connect, out)
+
+
+# Last, since help lists commands in the order in which they are added.
+for _command in (label, retrain, train.export):
+    app.command()(_command)
