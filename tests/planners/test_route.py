@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
@@ -126,3 +128,23 @@ def test_annealing_keeps_exact_accounts_and_its_fixed_points():
     assert result.time_s < task.motion.times(draft)[-1]
     assert np.array_equal(result.points[:2], kept)
     assert task.airspace.allows(result.points)
+
+
+def test_scouting_ends_once_the_battery_has_enough_of_the_best_ground():
+    task, site = task_for(shapely.box(0, 0, 900, 700), (10.0, 100.0))
+    x, y = site.grid.centres()
+    seen, nothing = site.inside & (y < 200), spots(site)
+    high_up = Situation(np.array([800.0, 100.0, 100.0]), np.empty((0, 3)), 0, 1500.0)
+
+    def keeps_scouting(hot):
+        planner, unknown = Route(task), np.full(hot.shape, 0.2, np.float32)
+        first = planner.plan(view_of(site, unknown, nothing, nothing), high_up)
+        chance = np.where(seen, hot, unknown).astype(np.float32)
+        route = planner.plan(view_of(site, chance, seen, nothing), replace(high_up, ahead=first))
+        return (route[:, 2] > 50).sum() > 1
+
+    # A solid block fills the battery. With a small one and thin ground, more such blocks are worth finding.
+    assert not keeps_scouting(seen & (x < 450))
+    assert keeps_scouting(
+        seen & ((x < 100) | (np.random.default_rng(0).random(seen.shape) < 0.1) & (x < 450))
+    )

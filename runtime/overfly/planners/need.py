@@ -13,6 +13,7 @@ USUAL_WEIGHT = 0.03  # that assumption counts as much as seeing this share of th
 DETOURS = 1.25  # a tour of scattered tiles takes this much longer than mowing as many
 LOWEST_SCOUT = 1.5  # times the inspection height
 SCOUT_MARGIN = 1.3  # scouting must save this many times what it costs
+CHOICE_MARGIN = 1.5  # and more for a wider choice, since a tour cannot fly to every better tile
 
 
 def scouting_top_m(task: Survey, cell_m: float) -> float:
@@ -40,3 +41,19 @@ def tour_need(view: View, swath_m: float, mow_s: float, time_s: float) -> tuple[
     left = cells - float(inspected[needed].sum())
     # A good tour of n random places in an area A is about 0.7 √(nA) long.
     return share, max(DETOURS * left, 0.7 * math.sqrt(left * all_seen)) * mow_s
+
+
+def choice_pays(view: View, swath_m: float, mow_s: float, time_s: float, scout_s: float) -> bool:
+    """Whether to scout on, at `scout_s` a cell, when the battery cannot inspect all that has been found.
+
+    More ground then only widens the choice. A tenth more adds a tenth to what the chosen tiles hold beyond
+    the poorest of them, and its time is taken from tiles like that poorest one.
+    """
+    block, left = max(1, round(2 * swath_m / view.grid.cell_m)), view.seen & ~view.inspected
+    cells, found = pool(left, block).ravel(), pool(view.chance * left, block).ravel()
+    richness = found / np.maximum(cells, 1)
+    best = np.argsort(-richness)
+    chosen = best[: np.searchsorted(cells[best].cumsum() * DETOURS * mow_s, time_s) + 1]
+    poorest = richness[chosen[-1]]
+    surplus = float(found[chosen].sum() - poorest * cells[chosen].sum())
+    return bool(surplus * mow_s >= CHOICE_MARGIN * poorest * scout_s * cells.sum())

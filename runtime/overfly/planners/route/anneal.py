@@ -26,12 +26,13 @@ STEER_EVERY = 50  # moves
 class Aim(NamedTuple):
     goal: float  # the worth to see
     slack: float  # missing the goal by this much moves the price at full speed
-    limit_s: float  # the time that there is, the way home included
+    limit_s: float  # the time that there is
     price_range: tuple[float, float]
     band_m: tuple[float, float]  # heights that waypoints may take
     floor_m: float  # the route is charged for coming down to this height at its end
     home_xy: tuple[float, float]
     uploaded: bool = False  # the leading waypoints are on board, and each change to them needs an upload
+    home_share: float = 1.0  # of the way home, that counts against the limit
 
 
 class Result(NamedTuple):
@@ -126,7 +127,8 @@ def _time_s(points: Floats, stretch: Ints, length: int, pace: Pace) -> float:
 
 @kernel
 def _home_s(points: Floats, last: int, aim: Aim, pace: Pace) -> float:
-    return math.hypot(points[last, 0] - aim.home_xy[0], points[last, 1] - aim.home_xy[1]) * pace.level
+    away_m = math.hypot(points[last, 0] - aim.home_xy[0], points[last, 1] - aim.home_xy[1])
+    return away_m * pace.level * aim.home_share
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from overfly.arrays import Floats
 from overfly.maps.view import View
-from overfly.planners.need import LOWEST_SCOUT, scouting_pays, scouting_top_m, tour_need
+from overfly.planners.need import LOWEST_SCOUT, choice_pays, scouting_pays, scouting_top_m, tour_need
 from overfly.planners.route.anneal import Aim, Result
 from overfly.planners.route.search import Search, ground_of
 
@@ -18,6 +18,7 @@ HEIGHTS = (0.5, 0.72, 0.9, 1.0)  # to draft at, as shares of the top
 DRAFTED_SHARE = 0.92
 DEAREST = 1.5  # ground that costs more than this many times the pass's mean is left unseen
 BATTERY_SHARE = 0.4  # the most of the time left that one pass may take
+HOME_SHARE = 0.5  # of the way home from its end, counted in that: the tour will make use of the rest
 CELLS_ACROSS = 14
 MOVES = 2500
 
@@ -42,7 +43,10 @@ class Scout:
             return None
         need, known_s = tour_need(view, swath_m, mow_s, time_s)
         price = (1 - need) * mow_s
-        if not scouting_pays(need, task.low_m, top_m) or known_s > (4.0 if under_way else 0.5) * time_s:
+        enough = known_s > (4.0 if under_way else 0.5) * time_s or (
+            known_s > time_s and not choice_pays(view, swath_m, mow_s, time_s, mow_s * task.low_m / top_m)
+        )
+        if enough or not scouting_pays(need, task.low_m, top_m):
             self._wait_until_s = time_s - 30
             return None
         if not under_way:
@@ -56,7 +60,8 @@ class Scout:
         task = self._search.task
         band_m = (max(LOWEST_SCOUT * task.low_m, top_m / 6), top_m)
         limit_s = time_s - self._back_by_s
-        return Aim(np.inf, 1.0, limit_s, (price / 30, price), band_m, task.low_m, task.airspace.home_xy)
+        prices, home_xy = (price / 30, price), task.airspace.home_xy
+        return Aim(np.inf, 1.0, limit_s, prices, band_m, task.low_m, home_xy, home_share=HOME_SHARE)
 
     def _begin(
         self, view: View, unseen: Floats, kept: Floats, top_m: float, price: float, time_s: float

@@ -56,7 +56,8 @@ class Search:
     def fitted(self, route: Floats, fixed: int, aim: Aim) -> Floats:
         """The route up to the first waypoint that leaves no time to come home, for annealing to pull in."""
         motion = self.task.motion
-        back_s = motion.times(route) + np.hypot(*(route[:, :2] - aim.home_xy).T) * motion.pace.level
+        home_s = np.hypot(*(route[:, :2] - aim.home_xy).T) * motion.pace.level
+        back_s = motion.times(route) + aim.home_share * home_s
         in_time = int(np.searchsorted(np.maximum.accumulate(back_s), aim.limit_s + GRACE_S))
         return route[: max(fixed, in_time + 1)]
 

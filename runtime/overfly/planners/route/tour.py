@@ -21,8 +21,8 @@ from overfly.planners.route.search import Search, ground_of
 from overfly.planners.route.swath import Ground
 from overfly.sensing.footprint import INSPECTION_BAND
 
-LAPS = (0.93, 0.99, 1.0, 1.0)  # share of all the interest that is inspected by the end of each
-NEVER_SKIP = 2.0  # ground that yields at least 1 / this of the lap's mean rate is not left for later
+LAPS = (0.915, 0.99, 1.0, 1.0)  # share of all the interest that is inspected by the end of each
+NEVER_SKIP = 1.3  # ground that yields at least 1 / this of the lap's mean rate is not left for later
 DEAREST_S = 60.0  # the longest detour for one interesting cell, unless there are very few of them
 OUT_AND_BACK = 4.0  # times the draft's price, where the battery cannot finish even one row
 UNLIKELY = 0.03  # seen cells less likely than this to be interesting are not worth a look
