@@ -8,7 +8,8 @@ import shapely
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
-from overfly.flight.images import Geotag, Picker, Shot, encode
+from overfly.flight.geotag import Geotag, encode
+from overfly.flight.picker import Picker, Shot
 from overfly.sensing.camera import Pose
 from support.record import CAMERA, FRAME, UNIX_S, observation, open_recorder, photograph
 

@@ -55,7 +55,7 @@ def picture(colour):
 def shown(surveyor, colour, x_m, y_m, height_m=10):
     look = surveyor.observe(picture(colour), Pose(x_m, y_m, height_m), 0.0)
     surveyor.fuse(look)
-    return surveyor.worth_labelling(look)
+    return surveyor.worth(look) is not None
 
 
 def stored(surveyor, name, colour, x_m, y_m):

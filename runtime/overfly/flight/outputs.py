@@ -2,7 +2,6 @@
 
 A replay writes them with the same code. summary.json follows the maps, so a folder that has one has them
 all. The files for other tools come after it, so that not even a full disk or a crash there can cost it.
-GDAL is imported only here, after landing, so that it takes neither time nor memory from the flight.
 """
 
 import math
@@ -22,17 +21,15 @@ from overfly.flight import folder as names
 from overfly.flight.exports.files import write_exports
 from overfly.flight.features import candidate_features, path_features
 from overfly.flight.folder import disk_errors, plain, to_json
+from overfly.flight.geotiff import geotiff
 from overfly.flight.hotspots import INSPECTED_SHARE, find_spots, to_features
 from overfly.flight.journal import Record
 from overfly.flight.outcome import Outcome
 from overfly.flight.recording import Recording
 from overfly.flight.writer import Log
-from overfly.mission.grid import Grid
 from overfly.mission.site import Site
 
 if TYPE_CHECKING:
-    from rasterio.transform import Affine
-
     from overfly.flight.surveyor import Surveyor
 
 
@@ -178,33 +175,3 @@ def _utc(notes: list[Record], time_s: float | None) -> str | None:
         return None
     unix_s = notes[-1].fields["unix_s"] + time_s - notes[-1].time_s
     return f"{datetime.fromtimestamp(unix_s, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def north_up(grid: Grid) -> "Affine":
-    from rasterio.transform import Affine
-
-    return Affine(grid.cell_m, 0, grid.west_m, 0, -grid.cell_m, grid.south_m + grid.rows * grid.cell_m)
-
-
-def geotiff(site: Site, bands: dict[str, Any], tags: dict[str, str] | None = None) -> bytes:
-    from rasterio.io import MemoryFile
-
-    grid = site.grid
-    with MemoryFile() as memory:
-        with memory.open(
-            driver="GTiff",
-            width=grid.columns,
-            height=grid.rows,
-            count=len(bands),
-            dtype="float32",
-            nodata=np.nan,
-            crs=site.frame.crs,
-            transform=north_up(grid),
-            compress="deflate",
-            interleave="band",
-        ) as raster:
-            for band, values in enumerate(bands.values(), 1):
-                raster.write(np.where(site.inside, values, np.nan).astype(np.float32)[::-1], band)
-            raster.descriptions = tuple(bands)
-            raster.update_tags(**(tags or {}))
-        return memory.read()

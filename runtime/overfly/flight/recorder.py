@@ -26,8 +26,9 @@ from overfly.flight.folder import (
     require_new_folder,
     to_json,
 )
-from overfly.flight.images import Geotag, Picker, Shot, encode
+from overfly.flight.geotag import Geotag, encode
 from overfly.flight.journal import Record, plan_record
+from overfly.flight.picker import Picker, Shot
 from overfly.flight.stored_mission import save_plan
 from overfly.flight.writer import Log, Writer
 from overfly.sensing.camera import Camera, Pixels, Pose

@@ -19,8 +19,8 @@ from overfly.arrays import Floats
 from overfly.errors import InputError
 from overfly.files import write_whole
 from overfly.flight.folder import disk_errors
+from overfly.flight.geotiff import geotiff, north_up
 from overfly.flight.images import candidate_images, stored_images
-from overfly.flight.outputs import geotiff, north_up
 from overfly.flight.recording import Recording
 from overfly.flight.surveyor import Surveyor
 from overfly.maps.labels import SCORES

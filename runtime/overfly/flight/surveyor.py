@@ -16,7 +16,7 @@ import shapely
 
 from overfly.arrays import Floats
 from overfly.errors import InputError
-from overfly.flight.images import Picker, Shot
+from overfly.flight.picker import Picker, Shot
 from overfly.maps.candidates import Candidates
 from overfly.maps.cover import CoverMap
 from overfly.maps.gaussian import GaussianMap
@@ -131,10 +131,6 @@ class Surveyor:
             self._map.fuse(look)
         low_m = self.mission.flight.altitude_m[0]
         mark_inspected(self.inspected_s, self.site.grid, self.camera, look.pose, low_m, look.time_s)
-
-    def worth_labelling(self, look: Look) -> bool:
-        """Whether this frame becomes a candidate training image. Ask just before or after fusing it."""
-        return self.worth(look) is not None
 
     def worth(self, look: Look) -> float | None:
         """What the frame is worth, if it becomes a candidate. It is judged once, however often asked."""

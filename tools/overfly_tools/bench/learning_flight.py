@@ -14,7 +14,7 @@ import shapely
 from shapely import affinity
 
 from overfly.arrays import Floats, Picture
-from overfly.flight.images import Picker, Shot
+from overfly.flight.picker import Picker, Shot
 from overfly.flight.planning import COMMITTED_S, REPLAN_S
 from overfly.flight.surveyor import Surveyor
 from overfly.maps.view import View

@@ -86,7 +86,7 @@ def _write_survey(folder: Path, hectares: int, budget_s: int) -> tuple[Path, Pat
     """A mission file with its boundary, and a world for it."""
     import rasterio
 
-    from overfly.flight.outputs import north_up
+    from overfly.flight.geotiff import north_up
     from overfly_hil.generate import generate_world
 
     world = generate_world(0, 10_000 * hectares, style="mixed")
