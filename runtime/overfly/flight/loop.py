@@ -17,10 +17,10 @@ from overfly.flight.clock import BootClock, Clock
 from overfly.flight.frames import Frames
 from overfly.flight.ground import Ground
 from overfly.flight.guide import Guide
-from overfly.flight.outcome import Outcome, Progress
+from overfly.flight.outcome import Outcome, Progress, Replaced
 from overfly.flight.recorder import Recorder
 from overfly.flight.states import State
-from overfly.flight.supervisor import Supervisor
+from overfly.flight.supervisor import REPLACED, Supervisor
 from overfly.flight.surveyor import Surveyor
 from overfly.flight.voice import Voice
 from overfly.flight.worker import Worker
@@ -104,7 +104,7 @@ class Flight:
             self._tlog.flush()
             self._worker.close()
         if supervisor.refusal:
-            raise OverflyError(supervisor.refusal)
+            raise (Replaced if supervisor.refusal == REPLACED else OverflyError)(supervisor.refusal)
         if supervisor.landed_s is not None:
             self._recorder.note(supervisor.landed_s, "landed")
         return Outcome(

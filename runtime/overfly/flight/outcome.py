@@ -2,6 +2,20 @@
 
 from dataclasses import dataclass, field
 
+from overfly.errors import OverflyError
+
+
+class Occupied(OverflyError):
+    """The aircraft holds a mission that is not ours, and that was not to be replaced."""
+
+
+class Replaced(OverflyError):
+    """Another mission was uploaded over ours before take-off."""
+
+
+class NeverTookOff(OverflyError):
+    """It was armed, and left standing."""
+
 
 @dataclass(frozen=True)
 class Progress:

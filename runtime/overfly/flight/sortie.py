@@ -16,7 +16,7 @@ from overfly.flight.budget import check_budget
 from overfly.flight.clock import BootClock, Clock
 from overfly.flight.folder import require_new_folder
 from overfly.flight.loop import INTERRUPTED, Flight
-from overfly.flight.outcome import Outcome, Progress
+from overfly.flight.outcome import NeverTookOff, Occupied, Outcome, Progress
 from overfly.flight.preflight import Finding
 from overfly.flight.recorder import Recorder
 from overfly.flight.resume import restore, with_earlier_terrain
@@ -52,6 +52,10 @@ class _Deferring(Recorder):
         if items:
             self._refusal_read = threading.Event()
             self._refusal_read.wait(REFUSAL_READ_S)  # the upload may begin as soon as this returns
+
+    @property
+    def refused(self) -> bool:
+        return self._refusal_read is not None
 
     @property
     def error(self) -> str | None:
@@ -177,6 +181,10 @@ class Sortie:
             )
             with watching_heat(note_heat) if threaded else nullcontext():
                 outcome = self._flight.run()
+        except OverflyError:
+            if isinstance(recorder, _Deferring) and recorder.refused:
+                raise Occupied(OCCUPIED) from None
+            raise
         finally:
             if audience.on_end:
                 audience.on_end()
@@ -185,7 +193,7 @@ class Sortie:
         if outcome.takeoff_s is None:
             if outcome.end_reason == INTERRUPTED:
                 raise KeyboardInterrupt
-            raise OverflyError(f"the aircraft did not take off: {outcome.end_reason}")
+            raise NeverTookOff(f"the aircraft did not take off: {outcome.end_reason}")
         return outcome
 
 

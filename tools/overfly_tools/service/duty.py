@@ -15,9 +15,8 @@ from pathlib import Path
 from overfly.errors import InputError, OverflyError
 from overfly.flight.folder import require_new_folder
 from overfly.flight.logbook import clear_unflown, last_folder, next_folder, unfinished_at
-from overfly.flight.outcome import Progress
+from overfly.flight.outcome import NeverTookOff, Occupied, Progress, Replaced
 from overfly.flight.sortie import OCCUPIED, Audience, Sortie
-from overfly.flight.supervisor import REPLACED
 from overfly.mission.site import build_site
 from overfly.mission.spec_field import AUTOPILOT
 from overfly_tools.cli.flying import fly_with_camera, read_real_mission, with_fence_at, write_flight
@@ -67,14 +66,20 @@ def _one_flight(
         outcome = fly_with_camera(sortie, url, _audience(manager), arm=False, replace=False)
         print_result(write_flight(sortie, outcome))
         standby.tell(f"flight {sortie.folder.name} is saved")
+    except NeverTookOff:
+        pass
+    except Occupied:
+        _refuse(standby, OCCUPIED, OCCUPIED_RETRY_S)
+    except Replaced:  # perhaps by no mission at all, which the next try finds out
+        _refuse(standby, OCCUPIED)
     except (OverflyError, OSError) as error:
-        occupied = str(error) in (OCCUPIED, REPLACED)
-        if not str(error).startswith("the aircraft did not take off"):  # it was armed and left standing
-            text = OCCUPIED if occupied else f"not ready: {error}"
-            retry_s = SAME_RETRY_S if text == standby.said else RETRY_S
-            standby.tell(text, warning=True)
-            # The mission that has replaced ours may be none at all, which the next try finds out.
-            standby.rest(OCCUPIED_RETRY_S if str(error) == OCCUPIED else retry_s)
+        _refuse(standby, f"not ready: {error}")
+
+
+def _refuse(standby: Standby, text: str, retry_s: float | None = None) -> None:
+    retry_s = retry_s or (SAME_RETRY_S if text == standby.said else RETRY_S)
+    standby.tell(text, warning=True)
+    standby.rest(retry_s)
 
 
 def _sortie(path: Path, url: str, folder: Path, earlier: Path | None) -> Sortie:
