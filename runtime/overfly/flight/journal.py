@@ -40,8 +40,9 @@ class Record(NamedTuple):
         return _PREFIX.pack(len(body), zlib.crc32(body)) + body
 
 
-def read_records(path: Path) -> Iterator[tuple[Record, int]]:
-    """Each whole record, with the offset at which it ends."""
+def read_records(path: Path, *kinds: str) -> Iterator[tuple[Record, int]]:
+    """Each whole record of these kinds (of all, if none is named), with the offset at which it ends."""
+    names = [to_json(kind) for kind in kinds]
     size, offset = path.stat().st_size, 0
     with path.open("rb") as file:
         while offset + _PREFIX.size < size:
@@ -50,8 +51,11 @@ def read_records(path: Path) -> Iterator[tuple[Record, int]]:
             if length == 0 or offset > size or zlib.crc32(body := file.read(length)) != checksum:
                 return
             line, _, data = body.partition(b"\n")
+            if names and not any(map(line.__contains__, names)):  # much quicker than parsing it
+                continue
             fields = json.loads(line)
-            yield Record(fields.pop("kind"), fields.pop("time_s"), fields, data), offset
+            if not kinds or fields["kind"] in kinds:
+                yield Record(fields.pop("kind"), fields.pop("time_s"), fields, data), offset
 
 
 def plan_record(time_s: float, situation: "Situation", route: Floats) -> Record:

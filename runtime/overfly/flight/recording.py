@@ -43,9 +43,7 @@ class Recording:
 
     def records(self, *kinds: str) -> Iterator[Record]:
         """The whole records of these kinds (of all, if none is named), oldest first."""
-        for record, _ in read_records(self.folder / JOURNAL):
-            if not kinds or record.kind in kinds:
-                yield record
+        return (record for record, _ in read_records(self.folder / JOURNAL, *kinds))
 
     def whole_bytes(self) -> int:
         """The journal's length without the torn tail that a power cut leaves."""
