@@ -2,10 +2,12 @@
 
 import random
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import shapely
+from pymavlink import mavutil
 
 from overfly.autopilot.items import Fence
 from overfly.errors import OverflyError
@@ -13,6 +15,8 @@ from overfly.flight.exports.revisit import revisit_plan
 from overfly.flight.preflight import NEEDED, Facts, Level, findings
 from overfly.flight.recording import Recording
 from overfly.flight.sortie import Sortie
+from overfly_hil import rigs
+from overfly_hil.autopilot.rangefinder import Rangefinder
 from overfly_hil.faults.companion import Setup
 from overfly_hil.generate import generate_world
 from overfly_hil.ground import Ridge, Slope
@@ -90,12 +94,14 @@ def test_a_mission_stops_short_of_where_unsounded_ground_could_lift_it_through_t
 
 
 def test_over_level_ground_a_rangefinder_costs_no_time_and_one_for_landing_changes_nothing(tmp_path):
-    rigs = [rig_over(tmp_path / "without", None, terrain=True)]
-    rigs += [rig_over(tmp_path / str(reach_m), None, reach_m=reach_m) for reach_m in (8, 40)]
-    without, landing, _ = ([item.z for _, item in sent(rig, "MISSION_ITEM_INT")] for rig in rigs if rig.run())
+    flown = [rig_over(tmp_path / "without", None, terrain=True)]
+    flown += [rig_over(tmp_path / str(reach_m), None, reach_m=reach_m) for reach_m in (8, 40)]
+    without, landing, _ = (
+        [item.z for _, item in sent(rig, "MISSION_ITEM_INT")] for rig in flown if rig.run()
+    )
     assert landing == without
-    assert rigs[2].monitor.flight_s < 1.03 * rigs[0].monitor.flight_s
-    track = np.array(rigs[2].monitor.track)
+    assert flown[2].monitor.flight_s < 1.03 * flown[0].monitor.flight_s
+    track = np.array(flown[2].monitor.track)
     assert np.mean(track[track[:, 1] > 30, 3] < 11) > 0.8
 
 
@@ -198,6 +204,19 @@ def test_a_simulated_survey_of_a_slope_maps_it_in_place_and_replays_without_the_
         x_m, y_m, height_m = image.fields["pose"][:3]
         above_home_m = height_m + ground(x_m, y_m) - ground(*home_xy)
         assert image.fields["alt_amsl_m"] == pytest.approx(488 + above_home_m, abs=0.1)
+
+
+def test_ground_that_is_said_to_be_flat_is_flown_level_whatever_the_rangefinders_reach(tmp_path):
+    flat = mission(field={"terrain": " Flat"}, flight={"altitude_m": [10, 10], "budget_s": 110})
+    rig = partial(rigs.builtin, rangefinder=Rangefinder(reach_m=12))
+    simulate(flat, generate_world(1, 6000), tmp_path / "flight", rig=rig)
+    recording = Recording(tmp_path / "flight")
+    assert recording.mission.field.terrain == "flat"
+    tlog = mavutil.mavlink_connection(str(recording.folder / "flight.tlog"))
+    items = iter(lambda: tlog.recv_match(type="MISSION_ITEM_INT"), None)
+    heights_m = [item.z for item in items if item.x]
+    tlog.close()
+    assert heights_m == pytest.approx([10] * max(len(heights_m), 1), abs=0.3)
 
 
 def test_the_revisit_plan_clears_the_ground_that_only_the_rangefinder_knew_of(tmp_path):

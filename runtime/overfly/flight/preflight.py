@@ -165,7 +165,7 @@ def _ground(facts: Facts, mission: Mission, site: Site, lie: Lie | None) -> Foun
             yield (
                 Level.WARNING,
                 "by a rangefinder alone, it will cross new ground too high to inspect it: "
-                f"set flight.speed_mps to {low_m / SOUNDING_S:g}, or give field.terrain",
+                f"set flight.speed_mps to {low_m / SOUNDING_S:g}, or field.terrain to a file or to flat",
             )
     else:
         short = f", since the rangefinder reaches only {facts.rangefinder_m:g} m" * bool(facts.rangefinder_m)

@@ -17,7 +17,7 @@ from overfly.mission.geodesy import LocalFrame, distance_m
 from overfly.mission.grid import Grid
 from overfly.mission.shapes import area_only
 from overfly.mission.spec import Mission
-from overfly.mission.spec_field import AUTOPILOT
+from overfly.mission.spec_field import AUTOPILOT, FLAT
 from overfly.mission.terrain import Terrain
 
 USUAL_CELL_M = 2.0
@@ -112,7 +112,9 @@ def make_site(
             f"the field ({field.area:.1f} m2) holds no whole cell; enlarge it or lower field.cell_m"
         )
     home_xy, terrain = _home_xy(mission, frame, keep_out), None
-    if mission.field.terrain:
+    if mission.field.terrain == FLAT:
+        terrain = Terrain.flat(flyable)
+    elif mission.field.terrain:
         from overfly.mission.terrain_file import read_terrain  # with GDAL, which is slow to load
 
         terrain = read_terrain(mission.field.terrain, frame, flyable - keep_out, home_xy)

@@ -9,9 +9,10 @@ from pydantic import (
     model_validator,
 )
 
-from overfly.mission.sections import FilePath, Number, Section, as_path
+from overfly.mission.sections import Number, Section, as_path
 
 AUTOPILOT: Final = "autopilot"  # as the boundary: the fence that is on the aircraft
+FLAT: Final = "flat"  # as the terrain: level with home
 
 
 class LatLon(Section):
@@ -42,16 +43,24 @@ def _file_or_rings(value: Any) -> Any:
     return tuple(tuple(LatLon.model_validate(corner) for corner in ring) for ring in rings)
 
 
-def _is_autopilot(value: Any) -> bool:
-    return isinstance(value, str) and value.strip().lower() == AUTOPILOT
+def _says(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value.strip().lower() == word
+
+
+def _terrain(value: Any) -> Any:
+    if _says(value, FLAT):
+        return FLAT
+    if not isinstance(value, str | Path):
+        raise ValueError("should be an elevation file, such as terrain.tif, or the word flat")
+    return as_path(value)
 
 
 def _boundary(value: Any) -> Any:
-    return AUTOPILOT if _is_autopilot(value) else _file_or_rings(value)
+    return AUTOPILOT if _says(value, AUTOPILOT) else _file_or_rings(value)
 
 
 def _zones(value: Any) -> Any:
-    if _is_autopilot(value):
+    if _says(value, AUTOPILOT):
         raise ValueError("the autopilot's exclusion zones are always kept out of; remove this key")
     return _file_or_rings(value)
 
@@ -62,7 +71,7 @@ class FieldSpec(Section):
     cell_m: Annotated[Number, Field(ge=0.01)] | None = None
     home: LatLon | None = None
     keep_out: Annotated[Path | Rings, BeforeValidator(_zones)] | None = None
-    terrain: FilePath | None = None
+    terrain: Annotated[Literal["flat"] | Path, BeforeValidator(_terrain)] | None = None
 
     @model_validator(mode="after")
     def _name_has_a_file(self) -> "FieldSpec":

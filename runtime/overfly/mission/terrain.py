@@ -16,6 +16,8 @@ from shapely import Geometry
 from overfly.arrays import Floats, Mask
 from overfly.mission.grid import Grid
 
+FLAT_AROUND_M, FLAT_CELL_M = 3000.0, 100.0
+
 
 @dataclass(frozen=True, eq=False)
 class Terrain:
@@ -32,6 +34,12 @@ class Terrain:
 
             heights_m = filled_from_nearest(heights_m, known)
         return cls(grid, np.round(np.nan_to_num(heights_m).astype(float) * 100) / 100, known)
+
+    @classmethod
+    def flat(cls, field: Geometry) -> "Terrain":
+        """Level, as far from `field` as anyone would take off."""
+        grid = Grid.covering(field.envelope.buffer(FLAT_AROUND_M).bounds, FLAT_CELL_M)
+        return cls.of(grid, np.zeros(grid.shape))
 
     def height_m(self, x_m: Any, y_m: Any) -> Any:
         """Takes numbers or arrays. Beyond what is known, the ground carries on level."""

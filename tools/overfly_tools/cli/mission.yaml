@@ -5,7 +5,7 @@ field:
   boundary: BOUNDARY
   # name: NAME                   # which of the file's polygons: its name or its number
   # keep_out: obstacles.geojson   # polygons never to be overflown, like the boundary's holes
-  # terrain: elevation.tif        # a GeoTIFF of ground heights, for a field that is not flat
+  # terrain: elevation.tif        # a GeoTIFF of ground heights; or flat, if you know that it is
   # home: {lat: LAT, lon: LON}    # where a simulated flight starts
   # cell_m: 2                     # the size of the map's cells
 
