@@ -74,7 +74,8 @@ def overlaps(cells: Grid, pixels: Grid) -> tuple[Floats, Floats]:
 def _overlaps(start_m: float, cell_m: float, cells: int, pixel_m: float, pixels: int) -> Floats:
     """[cell, pixel]: the length that they share along one axis."""
     cell_edges = start_m + cell_m * np.arange(cells + 1)[:, None]
-    return np.diff(np.clip(cell_edges - pixel_m * np.arange(pixels), 0, pixel_m), axis=0)
+    into_m = cell_edges - pixel_m * np.arange(pixels)
+    return np.diff(into_m.clip(0, pixel_m, out=into_m), axis=0)
 
 
 def site_for(mission: Mission, world: World) -> Site:

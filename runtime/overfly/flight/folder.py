@@ -69,6 +69,8 @@ def to_json(value: Any, indent: int | None = None) -> bytes:
 
 def plain(value: Any) -> Any:
     """`value` in JSON's own types."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isfinite(value).all():
+        return value.tolist()  # a long path is not copied twice
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float):
