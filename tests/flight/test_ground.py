@@ -95,7 +95,7 @@ def test_a_mission_stops_short_of_where_unsounded_ground_could_lift_it_through_t
 
 def test_over_level_ground_a_rangefinder_costs_no_time_and_one_for_landing_changes_nothing(tmp_path):
     flown = [rig_over(tmp_path / "without", None, terrain=True)]
-    flown += [rig_over(tmp_path / str(reach_m), None, reach_m=reach_m) for reach_m in (8, 40)]
+    flown += [rig_over(tmp_path / str(reach_m), None, reach_m=reach_m) for reach_m in (12, 40)]
     without, landing, _ = (
         [item.z for _, item in sent(rig, "MISSION_ITEM_INT")] for rig in flown if rig.run()
     )
@@ -123,6 +123,21 @@ def test_a_faulty_rangefinder_never_brings_it_down(tmp_path, spoil, end_reason, 
     rig = rig_over(tmp_path, UP, spoil=lambda range_m: spoil(range_m, draw) if rig.time_s > 22 else range_m)
     fly(rig, end_reason)
     assert told in "".join(rig.monitor.told)
+
+
+def test_with_a_dead_rangefinder_it_goes_home_before_unseen_ground_lifts_it_far(tmp_path):
+    rig = rig_over(tmp_path, None, band_m=(10, 14), spoil=lambda range_m: 0.0)
+    rig.run()
+    assert "overfly: going home: rangefinder silent" in rig.monitor.told
+    assert np.array(rig.monitor.track)[:, 1].max() < 90
+
+
+def test_a_high_pass_just_under_the_fence_is_flown_by_rangefinder_without_a_warning(tmp_path):
+    route = [(100, 8, 40), (100, 70, 40), (10, 70, 10), (10, 30, 10)]
+    rig = rig_over(tmp_path, None, route=route, params={"GF_MAX_VER_DIST": 41}, reach_m=25)
+    fly(rig)
+    assert rig.miss_m(route[-1]) < 4
+    assert "no reading" not in "".join(rig.monitor.told)
 
 
 def test_it_does_not_follow_a_ditch(tmp_path):
@@ -157,8 +172,13 @@ def listed(ground, home_xy=(8, 8), parameters=(), **facts):
     ("ground", "changes", "level", "words"),
     [
         (None, {}, Level.OK, "assumes flat ground"),
-        (None, {"rangefinder_m": 12}, Level.OK, "clears unseen slopes of up to 10%"),
-        (None, {"rangefinder_m": 8}, Level.OK, "assumes flat ground, level with home, since the rangefinder"),
+        (None, {"rangefinder_m": 25}, Level.OK, "clears unseen slopes of up to 10%"),
+        (
+            None,
+            {"rangefinder_m": 12},
+            Level.OK,
+            "assumes flat ground, level with home, since the rangefinder",
+        ),
         (UP, {}, Level.OK, "field.terrain, from -1 to +11 m"),
         (UP, {"home_xy": (-200, 0)}, Level.REFUSAL, "does not cover home"),
         (UP, {"parameters": {"GF_MAX_VER_DIST": 45}}, Level.REFUSAL, "GF_MAX_VER_DIST to 57"),
@@ -206,9 +226,9 @@ def test_a_simulated_survey_of_a_slope_maps_it_in_place_and_replays_without_the_
         assert image.fields["alt_amsl_m"] == pytest.approx(488 + above_home_m, abs=0.1)
 
 
-def test_ground_that_is_said_to_be_flat_is_flown_level_whatever_the_rangefinders_reach(tmp_path):
+def test_ground_that_is_said_to_be_flat_is_flown_level_with_a_rangefinder_too(tmp_path):
     flat = mission(field={"terrain": " Flat"}, flight={"altitude_m": [10, 10], "budget_s": 110})
-    rig = partial(rigs.builtin, rangefinder=Rangefinder(reach_m=12))
+    rig = partial(rigs.builtin, rangefinder=Rangefinder(reach_m=25))
     simulate(flat, generate_world(1, 6000), tmp_path / "flight", rig=rig)
     recording = Recording(tmp_path / "flight")
     assert recording.mission.field.terrain == "flat"

@@ -11,6 +11,7 @@ from shapely import Geometry, affinity
 
 from overfly.errors import InputError
 from overfly.flight.clearance import MARGIN_SPEED_MPS, airspace_for_speed
+from overfly.flight.ground import USEFUL_REACH
 from overfly_hil.autopilot.rangefinder import Rangefinder
 from overfly_hil.faults.companion import Fickle, MakePlanner, Setup
 from overfly_hil.faults.injection import FAULTS
@@ -81,7 +82,7 @@ def _sloped(draw: random.Random, setup: Setup) -> Setup:
 
 
 def _sounded(draw: random.Random, setup: Setup) -> Setup:
-    rangefinder = Rangefinder(reach_m=setup.band_m[0] * draw.uniform(1.3, 4))
+    rangefinder = Rangefinder(reach_m=setup.band_m[0] * draw.uniform(USEFUL_REACH, 4))
     return replace(setup, terrain=False, autopilot={**setup.autopilot, "rangefinder": rangefinder})
 
 

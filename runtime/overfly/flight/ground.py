@@ -29,20 +29,22 @@ TRUSTED_M, TRUSTED_S = 25.0, 5.0  # how far ahead a slope is taken to go on
 MOST_FALL_SHARE = 0.03  # of the lowest altitude: how far it descends to ground that is only guessed
 KEPT_SHARE = 0.8  # of the lowest altitude, over the highest that the ground can be
 STRAY_M, STRAY_SHARE = 0.4, 0.04  # more, since PX4 strays under a leg and cuts its corners
-USEFUL_REACH = 1.15  # times the lowest altitude; a rangefinder with less is for landing
-LOST_SHARE = 1.1  # likewise: one that loses the ground from any lower has not been climbed out of its reach
+LOST_SHARE = 1.1  # of the lowest altitude: a rangefinder that loses the ground from any lower is at fault
 ECHO_SHARE = 0.9  # of the range at which it lost the ground: how far down no echo means no ground
 STATED_SHARE = 0.5  # of the reach that it states: the least that a sound one has, over a crop in sunlight
+USEFUL_REACH = LOST_SHARE / STATED_SHARE  # times the lowest altitude; one that states less is for landing
 NO_ECHO_S = 0.5
 HOME_MOVED_M = 10.0
 AROUND_M = 20.0
 FRESH_S = 1.0
 SILENT_S = 5.0
+BLIND_SHARE = 2.0  # of the lowest altitude: with no readings, it goes home before the cone lifts it higher
 CLOSE_SHARE = 0.8
 FUTILE_CLIMB_M = 15.0
 UNDER_CEILING_M = 1.0
 TURNING_BACK_M = 2.0  # what the ground may still rise by while the aircraft turns for home
 TOO_HIGH = "ground too high for the fence"
+SILENT = "rangefinder silent"
 
 _STENCIL = np.array([(east, north) for east in (-1.0, 0.0, 1.0) for north in (-1.0, 0.0, 1.0)]).T
 
@@ -50,13 +52,14 @@ _STENCIL = np.array([(east, north) for east in (-1.0, 0.0, 1.0) for north in (-1
 class Ground:
     def __init__(self, mission: Mission, site: Site) -> None:
         self._site, self._terrain, self._low_m = site, site.terrain, mission.flight.altitude_m[0]
+        self._blind_m = min(BLIND_SHARE * self._low_m, mission.flight.altitude_m[1])
         self._trusted_m = max(TRUSTED_M, TRUSTED_S * mission.flight.speed_mps)
         self._home_xy: tuple[float, float] | None = None
         self._home_m = 0.0  # in the file's datum
         self.ceiling_m = math.inf  # PX4 drops a mission that goes through its own
         self._stated_reach_m = 0.0  # the rangefinder's own word, which outlasts a silence of the link
         self._relief: Relief | None = None  # with a file, of what the ground differs from it by
-        self._no_echo_s = -math.inf
+        self._no_echo_s = self._beyond_reach_s = -math.inf
         self._forget()
 
     @property
@@ -104,11 +107,14 @@ class Ground:
         latest = self._sounder.latest
         if latest is None:
             return math.dist(position[:2], self._home_xy or position[:2]) > TRUSTED_M
-        quiet = now_s - latest.time_s > SILENT_S
-        return quiet and (self.above(position)[2] < ECHO_SHARE * self._reach_m or not self._outranged(latest))
+        if self._outranged(latest) and self.above(position)[2] >= ECHO_SHARE * self._reach_m:
+            self._beyond_reach_s = now_s
+        return now_s - max(latest.time_s, self._beyond_reach_s) > SILENT_S
 
-    def fault(self, position: Point) -> str | None:
-        """Why the ground that the rangefinder has found cannot be kept clear of."""
+    def fault(self, position: Point, silent: bool) -> str | None:
+        """Why the ground cannot be followed by the rangefinder."""
+        if silent and self.safe_m(*position[:2]) - self.height_m(*position[:2]) > self._blind_m:
+            return SILENT
         if self._futile:
             return "rangefinder blocked"
         if self._sounder.doubted_m > MOST_DOUBTED_M:

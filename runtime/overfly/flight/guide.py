@@ -275,8 +275,8 @@ class Guide:
     def _replace(self, now_s: float, need: Need, position: Point, rules: Rules) -> None:
         """Start an upload, unless it is safer to wait: the mission on board has been checked."""
         course, joining, above = self.course, self._joining(rules), self._above
-        # A climb over ground that has since been sounded is called off, even in a corner.
-        lowering = rules.guessed and self._sighting.high
+        # A climb over ground that has since been sounded, or given up, is called off even in a corner.
+        lowering = rules.guessed and (self._sighting.high or bool(self.homing))
         if (joining.low or (joining.soaring and not lowering)) and not self._off_course:
             return
         if not agreement(course.covered, course.route):

@@ -40,6 +40,7 @@ OVERSHOOT_S = 2.5
 TIGHT_RADIUS_M = 1.0
 SPUR_M, EDGE_SPUR_M = 2 * TIGHT_RADIUS_M, 2 * LAST_RADIUS_M
 HIGHEST_M = 120.0  # above the ground: the usual legal limit
+HEADROOM_M = 3.0
 SEAL_MASK = 0xFFF  # changes the speed by under 0.05%
 
 
@@ -199,9 +200,13 @@ class Rules:
         """Whether clearing unsounded ground would take it through PX4's ceiling, or the legal one."""
         if not (self.ground and self.guessed):
             return False
+        ceiling_m, lowered = self.ground.ceiling_m, points[:1]
+        for x_m, y_m, above_m in points[1:]:  # a high pass that merely meets the ceiling is flown along it
+            room_m = self.above((x_m, y_m, ceiling_m - HEADROOM_M))[2]
+            lowered.append((x_m, y_m, min(above_m, max(room_m, self.band_m[0]))))
         return any(
-            point[2] >= self.ground.ceiling_m or self.above(point)[2] > max(HIGHEST_M, above_m + 1)
-            for point, above_m, _ in self._laid(points, outset)[1:]
+            point[2] >= ceiling_m or self.above(point)[2] > max(HIGHEST_M, above_m + 1)
+            for point, above_m, _ in self._laid(lowered, outset)[1:]
         )
 
     def _laid(self, points: list[Point], outset: Outset | None) -> list[Draped]:

@@ -237,9 +237,9 @@ class Supervisor:
             return None
         if ground.sounded and not was_sounded:
             self._voice.say(now_s, "following the ground by rangefinder")
-        if ground.silent(now_s, vehicle.position):
+        if silent := ground.silent(now_s, vehicle.position):
             self._voice.say(now_s, "no reading from the rangefinder", warning=True)
-        return ground.fault(vehicle.position)
+        return ground.fault(vehicle.position, silent)
 
     def _find_takeoff(self, now_s: float) -> None:
         """If we did not see it, PX4 is asked. Until it answers, we only record."""
