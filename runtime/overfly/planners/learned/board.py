@@ -15,6 +15,7 @@ from overfly.maps.view import View
 from overfly.planners.base import Task
 from overfly.planners.learned.features import WORTH
 from overfly.planners.moves import Lattice
+from overfly.planners.route.guess import LEAST, with_prior
 
 MOST_MOVES = 28
 NEAREST = 4  # of them, taken whatever they gain
@@ -25,7 +26,6 @@ RAY_STEPS = 10
 BLURS = (0.07, 0.25)  # in sides of the field: the reaches over which interest is guessed
 HOPE = 0.6  # the guess far from anything seen
 DOUBTS = (0.03, 0.02)  # at each reach, the wider guess counts as much as seeing this share of the ground
-LEAST = 0.01  # no guess is nearer than this to 0 or 1
 
 Lookahead = DenseOutlook | CellOutlook
 
@@ -57,9 +57,7 @@ class Board:
             rows, columns = _blurs(self.grid.shape, blur)
             found, looked = rows @ layers @ columns
             near = (found + doubt * near) / (looked + doubt)
-        near = np.clip(near, LEAST, 1 - LEAST)
-        yes, no = chance * near / self.prior, (1 - chance) * (1 - near) / (1 - self.prior)
-        return np.asarray(yes / (yes + no) * self.inside)
+        return with_prior(chance, self.prior, np.asarray(np.clip(near, LEAST, 1 - LEAST))) * self.inside
 
     def costs_from(self, pose: Floats) -> tuple[int, Floats]:
         """The nearest of the lattice's poses, and the cost of a step to each; inf where there is none."""

@@ -14,6 +14,7 @@ from overfly.maps.pooling import pool
 from overfly.maps.view import View
 from overfly.mission.grid import Grid
 from overfly.planners.base import Survey
+from overfly.planners.leads import UNLIKELY
 from overfly.planners.learned import features
 from overfly.planners.learned.chores import count_boxes
 from overfly.planners.learned.features import INSIDE, OWN, UNKNOWN, WORTH, Candidates, describe, summed
@@ -24,7 +25,7 @@ from overfly.planners.motion import SHORTEST_M
 from overfly.planners.need import scouting_pays, scouting_top_m, tour_need
 from overfly.planners.route.search import ground_of
 from overfly.planners.route.swath import Ground
-from overfly.planners.route.tour import CELLS_ACROSS, UNLIKELY, tour_height_m
+from overfly.planners.route.tour import CELLS_ACROSS, tour_height_m
 from overfly.sensing.footprint import INSPECTION_BAND
 
 HORIZON_S = 100.0  # what comes this much later counts for 1/e

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from overfly.arrays import Floats, Ints, Mask, kernel
+from overfly.planners.learned import features
 from overfly.planners.learned.features import OWN, UNKNOWN, heading_of
 from overfly.planners.legs import crosses
 from overfly.planners.motion import EASING_S, SHORTEST_M, Pace, corner_s, leg_s
@@ -190,7 +191,7 @@ def flown(
         tiles[UNKNOWN, row, column] = 0
     block = round(unseen.cell_m / worth.cell_m)
     for row, column in _cells(weighted, scratch[0], points[1:]):
-        for layer, cells in ((0, worth.worth), (OWN, weighted.worth)):
+        for layer, cells in ((features.WORTH, worth.worth), (OWN, weighted.worth)):
             left = tiles[layer, row // block, column // block] - cells[row, column] / block**2
             tiles[layer, row // block, column // block] = left if left > 1e-4 else 0.0
             cells[row, column] = 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from overfly.arrays import Floats, Mask, kernel
 from overfly.planners.learned.chores import relief_s
-from overfly.planners.learned.features import OWN, WORTH, Candidates
+from overfly.planners.learned.features import OWN, SPARE_COLUMNS, WORTH, Candidates
 from overfly.planners.learned.sky_moves import COST_S, INSPECTING, LOW, SCOUTING, Sky, swept
 from overfly.planners.route.swath import Ground
 
@@ -49,7 +49,7 @@ def priced(
         np.zeros(len(poses)),
         np.zeros(len(poses)),
     )
-    spare, leg = np.zeros((len(poses), 14)), np.empty((2, 2))
+    spare, leg = np.zeros((len(poses), SPARE_COLUMNS)), np.empty((2, 2))
     middle_x, middle_y, spread_m = _middle(tiles[OWN], grid)
     out_m = math.hypot(here[0] - middle_x, here[1] - middle_y)
     for move in np.flatnonzero(found):

@@ -28,6 +28,12 @@ LEAST = 0.01  # no guess is nearer than this to 0 or 1
 SPREAD2 = 0.25  # the variance of a fair coin
 
 
+def with_prior(chance: Floats, old: float, new: Floats) -> Floats:
+    """What `chance` would be, had the prior been `new` in place of `old`."""
+    yes, no = chance * new / old, (1 - chance) * (1 - new) / (1 - old)
+    return np.asarray(yes / (yes + no))
+
+
 class Guess:
     def __init__(self, view: View) -> None:
         self._block = math.ceil(max(view.grid.shape) / SIDE)
@@ -65,5 +71,4 @@ class Guess:
         )
         fine = cv2.resize(coarse, None, fx=self._block, fy=self._block)[: view.grid.rows, : view.grid.columns]
         near = np.clip(fine, LEAST, 1 - LEAST)
-        yes, no = view.chance * near / self._prior, (1 - view.chance) * (1 - near) / (1 - self._prior)
-        return np.where(view.seen, yes / (yes + no), near) * view.inside
+        return np.where(view.seen, with_prior(view.chance, self._prior, near), near) * view.inside

@@ -114,7 +114,7 @@ def _visit(
     height_m: float,
 ) -> tuple[int, int, int]:
     """Add a waypoint near a cell that no leg sees, on the leg from which it is the smallest detour."""
-    if len(wanted) == 0 or count + 2 * SPARE_SLOTS > len(points):
+    if len(wanted) == 0:
         return NO_MOVE
     columns = looks.shape[1]
     best_row, best_column, best_worth = 0, 0, 0.0

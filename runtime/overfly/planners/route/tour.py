@@ -16,6 +16,7 @@ from overfly.maps.view import View
 from overfly.mission.grid import Grid
 from overfly.planners.base import Survey
 from overfly.planners.coverage import mow_the_rest
+from overfly.planners.leads import UNLIKELY
 from overfly.planners.route.anneal import Aim
 from overfly.planners.route.search import Search, ground_of
 from overfly.planners.route.swath import Ground
@@ -25,7 +26,6 @@ LAPS = (0.915, 0.99, 1.0, 1.0)  # share of all the interest that is inspected by
 NEVER_SKIP = 1.3  # ground that yields at least 1 / this of the lap's mean rate is not left for later
 DEAREST_S = 60.0  # the longest detour for one interesting cell, unless there are very few of them
 OUT_AND_BACK = 4.0  # times the draft's price, where the battery cannot finish even one row
-UNLIKELY = 0.03  # seen cells less likely than this to be interesting are not worth a look
 UNSEEN = 0.01  # ground that was never seen is worth at least this
 EVEN = 0.9  # mowing is best while (mean worth)² / mean(worth²), by tile, is above this
 HEADROOM = 1.02  # a little above the lowest altitude, so that sagging does not narrow the swath

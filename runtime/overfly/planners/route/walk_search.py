@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from overfly.arrays import Floats, Ints, kernel
+from overfly.planners.horizon import ROUNDING
 from overfly.planners.route.sketch import Sketch, look_along, workspace
-
-ROUNDING = 1e-9
 
 
 class Graph(NamedTuple):
