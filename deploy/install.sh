@@ -253,7 +253,8 @@ do_bundle() {
         3.10) numpy='numpy<2' ;;
         3.11) numpy='numpy==1.24.*' ;;
         3.12) numpy='numpy==1.26.*' ;;
-        *) numpy='numpy==2.2.*' ;;
+        3.13) numpy='numpy==2.2.*' ;;
+        *) numpy='numpy' ;;
     esac
     say "Gathering wheels for Python $python_version on $arch ..."
     "${pip[@]}" wheel --no-deps --wheel-dir "$bundle/wheels" "$package"

@@ -1,8 +1,6 @@
 import json
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,18 +19,9 @@ from overfly_export.onnx_export import check_against, traced
 from overfly_tools.cli import run
 from support.mission import mission_data
 from support.networks import save, untrained
+from support.oldest import outputs_on_the_oldest
 from support.toy_game import Toy
 
-OLDEST = Path(sys.prefix) / "onnxruntime-1.23"
-ON_THE_OLDEST = """
-import sys
-import numpy, onnxruntime
-from overfly.models.session import Session
-assert onnxruntime.__version__.startswith("1.23.")
-inputs = numpy.load("inputs.npz").values()
-for index, path in enumerate(sys.argv[1:]):
-    numpy.savez(f"{index}.npz", *Session(open(path, "rb").read())(*inputs))
-"""
 FIELD = {"boundary": [{"lat": 47 + north, "lon": 8 + east} for north, east in [(0, 0), (0, 1e-3), (1e-3, 0)]]}
 
 
@@ -59,8 +48,6 @@ def test_a_graph_that_differs_from_torch_is_refused():
 
 
 def test_fresh_and_shipped_models_give_the_same_on_onnxruntime_1_23(tmp_path):
-    if not OLDEST.is_dir():
-        pytest.skip(f"{OLDEST} is absent; `make test` installs it")
     (tmp_path / "fresh.onnx").write_bytes(untrained().onnx())
     shipped = [json.loads(path.read_text()) for path in SHIPPED.glob("*.json")]
     paths = [
@@ -68,13 +55,9 @@ def test_fresh_and_shipped_models_give_the_same_on_onnxruntime_1_23(tmp_path):
         *(SHIPPED / m["weights"] for m in shipped if "moves" in m.get("inputs", ())),
     ]
     inputs = stack([GAMES["ch5"](seed).state.inputs for seed in range(2)])
-    np.savez(tmp_path / "inputs.npz", *inputs)
-    command, path = [sys.executable, "-c", ON_THE_OLDEST, *paths], {"PYTHONPATH": str(OLDEST)}
-    subprocess.run(command, cwd=tmp_path, env=os.environ | path, check=True)
-    for index, model in enumerate(paths):
-        with np.load(tmp_path / f"{index}.npz") as old:
-            for theirs, ours in zip(old.values(), Session(model.read_bytes(), CPU)(*inputs), strict=True):
-                assert theirs == pytest.approx(ours, rel=1e-4, abs=1e-4)
+    for model, old in zip(paths, outputs_on_the_oldest(paths, inputs, tmp_path), strict=True):
+        for theirs, ours in zip(old, Session(model.read_bytes(), CPU)(*inputs), strict=True):
+            assert theirs == pytest.approx(ours, rel=1e-4, abs=1e-4)
 
 
 class Other(torch.nn.Module):

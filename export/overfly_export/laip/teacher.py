@@ -62,7 +62,7 @@ class Teacher:
             for lesson in range(EPISODES):
                 fading = 1 - lesson / EPISODES / 2
                 self._run(
-                    q, task, draw.choice(BUDGETS), rate * fading, explore * fading, draw.integers(2**31)
+                    q, task, int(draw.choice(BUDGETS)), rate * fading, explore * fading, draw.integers(2**31)
                 )
 
     def examine(self, q: Floats) -> tuple[float, float]:
@@ -79,4 +79,4 @@ class Teacher:
         total = episode(
             walk, q, mended, np.pad(task, 1).ravel(), off_path, DISCOUNT, rate, explore, int(seed)
         )
-        return total, np.count_nonzero(walk.known == rules.DISEASED) / max(task.sum(), 1)
+        return total, int(np.count_nonzero(walk.known == rules.DISEASED)) / max(int(task.sum()), 1)

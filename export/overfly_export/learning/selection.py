@@ -160,7 +160,7 @@ def _by_class(
     labels, doubts = (
         np.concatenate([one[part].ravel()[::SAMPLED_EVERY] for one in rendered]) for part in (0, 1)
     )
-    sizes = np.bincount(labels, minlength=UNLABELLED + 1)[:UNLABELLED] * SAMPLED_EVERY
+    sizes = np.bincount(labels.astype(int), minlength=UNLABELLED + 1)[:UNLABELLED] * SAMPLED_EVERY
     shares = sizes**BALANCE if wanted is None else np.pad(wanted, (0, UNLABELLED - len(wanted)))
     quotas = count * len(rendered) * shares / max(shares.sum(), 1e-9)
     limits, chances = np.zeros((2, UNLABELLED + 1), np.float32)

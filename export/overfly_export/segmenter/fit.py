@@ -101,7 +101,7 @@ class Fit:
     def _loss(self, logits: Tensor, crops: list[Crop]) -> Tensor:
         labels = np.stack([crop.labels for crop in crops])
         weights = self._weights[labels] * np.stack([crop.weights for crop in crops])
-        weights /= max(weights.sum(), 1e-9)
+        weights /= max(float(weights.sum()), 1e-9)
         targets = torch.from_numpy(labels).to(self.device).long()
         losses = functional.cross_entropy(
             logits.contiguous(), targets, ignore_index=UNLABELLED, reduction="none"

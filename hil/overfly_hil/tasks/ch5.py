@@ -62,7 +62,7 @@ class _Ch5(Trial):
         draw, self._noise = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(2))
         self.lattice, self.budget, self._reward = lattice(), BUDGET_S, reward
         self.task = Task(moves=self.lattice, seed=seed)
-        self.start = draw.choice(self.lattice.poses)
+        self.start = self.lattice.poses[draw.integers(len(self.lattice.poses))]
         self._field = fields.gaussian(draw, SIDE, draw.uniform(*SLOPES))
         self.threshold = draw.uniform(*THRESHOLDS) if varying else THRESHOLD
         self.length = draw.uniform(*LENGTHS) if varying else LENGTH

@@ -84,7 +84,7 @@ def write_results(recording: Recording, surveyor: "Surveyor", result: dict[str, 
         listing = names.HOTSPOTS
         features = to_features(spots, site, images, surveyor.camera, mission.flight.altitude_m[0])
     seen, inspected = np.isfinite(surveyor.seen_from_m), np.isfinite(surveyor.inspected_s)
-    areas = {"field": True, "seen": seen, "inspected": inspected, "hotspots": spots.rank > 0}
+    areas: dict[str, Any] = {"field": True, "seen": seen, "inspected": inspected, "hotspots": spots.rank > 0}
     areas["hotspots_inspected"] = inspected & (spots.rank > 0)
     summary = {
         "format": names.FORMAT,

@@ -46,7 +46,7 @@ class Relief:
         if behind_m := math.hypot(*(behind := near[away_m <= FIT_M, :2].mean(axis=0))):
             # Where the ground turns upwards, the last few metres tell of it long before the rest.
             onward = -behind / behind_m
-            slope += onward * max((_fit(near, QUICK_FIT_M) - slope) @ onward - ROUGHNESS, 0.0)
+            slope += onward * max(float((_fit(near, QUICK_FIT_M) - slope) @ onward) - ROUGHNESS, 0.0)
         slope *= STEEPEST / max(float(np.hypot(*slope)), STEEPEST)
         # What lies lower is not carried uphill: the slope behind a ridge or a bank says nothing of its top.
         carried_m = near[:, 2] - np.maximum(near[:, :2] @ slope, 0.0)
@@ -55,7 +55,7 @@ class Relief:
         to_here_m = self._distances_m(x_m, y_m)
         nearer = to_here_m <= self._away_m + FINEST_M  # of two that are as near, the later counts
         np.minimum(self._away_m, to_here_m, out=self._away_m)
-        self._nearest[nearer] = x_m, y_m, top_m, *slope
+        self._nearest[nearer] = x_m, y_m, float(top_m), *slope.tolist()
         self._cap((x_m, y_m, height_m), to_here_m, nearer)
 
     def add_under(self, x_m: float, y_m: float, height_m: float) -> None:

@@ -61,7 +61,9 @@ def scalar_view(
         belief.covered | (variance < SEEN * prior),
         variance < INSPECTED * prior,
         measure_uncertainty=lambda: variance,
-        make_outlook=lambda: DenseOutlook(covariance, sensor, worth, agnostic, LEAST_VARIANCE * prior.max()),
+        make_outlook=lambda: DenseOutlook(
+            covariance, sensor, worth, agnostic, LEAST_VARIANCE * float(prior.max())
+        ),
     )
 
 

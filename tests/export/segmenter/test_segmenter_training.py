@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,11 +27,11 @@ from overfly_hil.class_score import confusion_counts, miou
 from overfly_hil.crops import generate_crops
 from overfly_hil.scene import Scene
 from overfly_tools.cli import run
+from support.oldest import outputs_on_the_oldest
 
 CLASSES = ("sand", "grass", "water")
 COLOURS = np.array([[200, 170, 120], [50, 140, 50], [30, 60, 170]], np.uint8)
 DESCRIBED = ["--classes", ",".join(CLASSES), "--metres-per-pixel", "0.1"]
-OLDEST = Path(sys.prefix) / "onnxruntime-1.23"
 
 
 def squares(seed, side=192):
@@ -105,21 +102,9 @@ def test_an_int8_model_is_a_start_and_keeps_its_classes_by_name(trained):
 
 
 def test_models_give_the_same_on_onnxruntime_1_23(trained, tmp_path):
-    if not OLDEST.is_dir():
-        pytest.skip(f"{OLDEST} is absent; `make test` installs it")
-    script = """
-import sys, numpy, onnxruntime
-from overfly.models.session import Session
-assert onnxruntime.__version__.startswith("1.23.")
-numpy.savez("old.npz", *(Session(open(p, "rb").read())(numpy.load("image.npy"))[0] for p in sys.argv[1:]))
-"""
     paths, image = [trained, SHIPPED / "weeds.onnx"], normalised(squares(9).image[None]).copy()
-    np.save(tmp_path / "image.npy", image)
-    command = [sys.executable, "-c", script, *paths]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(OLDEST)}, check=True)
-    with np.load(tmp_path / "old.npz") as old:
-        for path, theirs in zip(paths, old.values(), strict=True):
-            assert np.abs(theirs - Session(path.read_bytes(), CPU)(image)[0]).mean() < 0.005
+    for path, old in zip(paths, outputs_on_the_oldest(paths, [image], tmp_path), strict=True):
+        assert np.abs(old[0] - Session(path.read_bytes(), CPU)(image)[0]).mean() < 0.005
 
 
 def test_the_shipped_model_finds_generated_weeds_and_says_what_it_saw():

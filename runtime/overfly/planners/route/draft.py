@@ -53,7 +53,8 @@ def _draft(
 
     step_s = step_m * pace.level
     hop_s = 2 * step_s + 1.5 * pace.corner_s[len(pace.corner_s) * 2 // 3]
-    cheap, dear = step_s / lanes.max(), 1e4 * step_s / lanes.max()
+    richest = float(lanes.max())
+    cheap, dear = step_s / richest, 1e4 * step_s / richest
     for _ in range(11):
         price = math.sqrt(cheap * dear)
         stretches = _paying(lanes, price, step_s, hop_s)
