@@ -111,6 +111,13 @@ def test_event_ids_are_those_that_px4_sends():
     assert events.event_id("navigator_mis_geofence_violation") == 19608877
 
 
+@pytest.mark.parametrize(
+    ("sent", "word"), [(0x151F706, "compass"), (0x18FC3CD, "barometer"), (0x1C2DC72, "failsafe")]
+)
+def test_the_events_of_a_landing_after_sensors_time_out_have_words(sent, word):
+    assert word in events.WORDS[sent]
+
+
 def test_framing_is_the_same_whole_or_piecemeal_and_loses_only_what_is_garbled(shared):
     packets = [packet for _, packet in recorded(shared, "21")][:2000]
     chance, framer, stream = random.Random(0), Framer(), b"".join(packets)
