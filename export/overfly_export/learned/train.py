@@ -13,6 +13,7 @@ import torch
 
 from overfly.errors import InputError, OverflyError
 from overfly.planners.learned.features import FEATURE_VERSION
+from overfly_export.device import training_device
 from overfly_export.learned.course import Course
 from overfly_export.learned.examination import best_of, examine
 from overfly_export.learned.learner import Learner, Marks
@@ -56,7 +57,6 @@ def train(
     on_row: Callable[[Row], None] = lambda row: None,
 ) -> Result:
     torch.set_num_threads(1)  # sums come out differently on more
-    torch.backends.cudnn.deterministic = True
     torch.manual_seed(course.seed)
     network, origin = _network(course)
     run = Run(out, course.planner, f"{course.command} (features {FEATURE_VERSION}{origin})", resume=resume)
@@ -65,7 +65,7 @@ def train(
         return _export(state, out)
 
     with open_workers(jobs, scheduler) as spread:
-        learner = Learner(network, course.seed, device(), spread)
+        learner = Learner(network, course.seed, training_device(), spread)
         curve, stages = state["curve"], course.stages()
 
         def record(row: Row, stage_state: State) -> None:
@@ -97,10 +97,6 @@ def train(
     state |= {"finished": True, "stage": {}}
     run.save(state, finished=True)
     return _export(state, out)
-
-
-def device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def export(checkpoint: Path, out: Path) -> Result:

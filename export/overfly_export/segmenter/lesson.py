@@ -22,6 +22,7 @@ from overfly.arrays import Floats
 from overfly.models.segmenter import SegmenterManifest, save_segmenter
 from overfly.models.session import CPU, Session
 from overfly.sensing.scores import unit_vectors
+from overfly_export.device import training_device
 from overfly_export.segmenter.examination import Answers
 from overfly_export.segmenter.examples import Band, Example, own_band, split
 from overfly_export.segmenter.fit import Budget, Fit
@@ -70,8 +71,7 @@ class Lesson:
             network = start.with_classes(self.classes, seed)
         else:
             network = Network(self.classes, start or Shape(), seed)
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return Fit(network, self.learning, self.band, seed, device)
+        return Fit(network, self.learning, self.band, seed, device or training_device())
 
     def tiles(self, shape: Shape) -> list[list[Crop]]:
         """Of the held ground at each resolution, under other lights and lenses. Costly networks get few."""

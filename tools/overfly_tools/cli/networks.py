@@ -23,6 +23,7 @@ def train(
     **how: Any,
 ) -> None:
     require_extra("train", "training a network")
+    from overfly_export.device import training_device
     from overfly_export.learned import train as training
     from overfly_export.learned.course import Course
     from overfly_export.learned.model import read_model
@@ -30,7 +31,7 @@ def train(
     course = Course.of(planner, seed, games, start)
     course = (replace(course, shape=read_model(start)[0].shape) if start else course).changed(changes)
     lines = ProgressLines()
-    heading = f"Training {planner} on {' and '.join(course.games)} ({training.device()})."
+    heading = f"Training {planner} on {' and '.join(course.games)} ({training_device()})."
 
     def show(row: "Row") -> None:
         lines.show(heading, *_said(row), important=bool(row.examined))
