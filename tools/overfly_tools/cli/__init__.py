@@ -28,7 +28,8 @@ def main() -> None:
     # Searching what the imports made for garbage, as they go and at the exit, is a fifth of a short command.
     gc.set_threshold(10_000)
     status = run(arguments)
-    gc.freeze()
+    if "torch" not in sys.modules:  # its triton would report what is frozen as leaked
+        gc.freeze()
     sys.exit(status)
 
 
