@@ -51,7 +51,7 @@ def score_flight(sortie: Sortie, world: AnyWorld, exposures: Exposures) -> dict[
         "interesting_m2": round(np.count_nonzero(interesting) * site.grid.cell_m**2, 2),
         "flown_s": round(exposures.flown_s, 2),
         "t90_s": ours.t90_s,
-        "inspected_share": float(ours.share(exposures.flown_s)),
+        "inspected_share": float(ours.share(ours.last_s)),
         "curve": score.curve([ours], exposures.flown_s),
         **of_map,
         "cell_m": site.grid.cell_m,
