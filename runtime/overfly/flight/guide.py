@@ -313,7 +313,7 @@ class Guide:
         wait = not (self.homing or self.planning.ending)
         start = (*above[:2], rules.in_band(course.meant_m(above[2]))) if rules.uneven else position
         outset = Outset(position[2], LEAD_M + (self._upload_s + LEAD_S) * rules.budget.motion.speed_mps)
-        left_s = rules.budget.left_s(now_s)
+        left_s = rules.budget.left_s(now_s) - joining.swing_s([*lead_in, *route, stop][0])
         rolling = rules.build(start, lead_in + route, left_s, stop=stop, wait=wait, outset=outset)
         if not rules.clear(rolling) or self._too_late(rolling, joining):
             self._retry_s = now_s + RETRY_S

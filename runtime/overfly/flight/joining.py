@@ -13,6 +13,7 @@ import shapely
 
 from overfly.arrays import Floats
 from overfly.flight.budget import Point
+from overfly.flight.clearance import MARGIN_SPEED_MPS
 from overfly.flight.rolling import Rules
 
 REACTION_S = 1.2  # PX4 builds up its braking gently
@@ -26,6 +27,7 @@ GAIN_MPS = 2.0
 BELOW_BAND_M = 1.5
 LEVELLING_S = 2.0  # in a turn, PX4 takes as long to stop climbing as to turn
 CLIMBING_MPS = 0.5
+SWING_S = 0.8  # for each m/s, in a right-angled turn
 
 
 def gaining(position: Point, velocity: Point, target: Point, cruise_mps: float) -> Point:
@@ -75,6 +77,17 @@ class Joining(NamedTuple):
         if not (self.clear(point) and all(self.clear(end) and self._leg(end, point) for end in swing)):
             return False
         return self._speed_mps < ARC_FROM_MPS or self.rules.airspace.allows(self._arc(point))
+
+    def swing_s(self, point: Point) -> float:
+        """What turning for `point` takes beyond the budget's reserve, which covers it up to the stock speed.
+
+        It goes by the cruise speed: an aircraft that a wind holds back takes longer to turn, not less, since
+        PX4 slows its reference's clock to wait for it.
+        """
+        east_m, north_m = point[0] - self.position[0], point[1] - self.position[1]
+        turn_rad = math.atan2(north_m, east_m) - math.atan2(*self.velocity[1::-1])
+        faster_mps = max(self.rules.budget.motion.speed_mps - MARGIN_SPEED_MPS, 0.0)
+        return (1 - math.cos(turn_rad)) * faster_mps * SWING_S if self._speed_mps > HOVER_MPS else 0.0
 
     def can_brake(self, corner: Point) -> bool:
         """Whether `corner`, which it is flying to, may still be made sharper than PX4 has slowed for."""
