@@ -27,6 +27,7 @@ CLEARANCE_SHARE = 0.8  # of the lowest altitude: over uneven ground, this is the
 OVER_BAND_M = 3.0  # and this far over its top, by a terrain file; by a rangefinder, it has none
 LEG_ROOM_M = 1.5
 REGAIN_S = 8.0  # of unbroken contact, to download the mission and replace a bad leg
+TOUCHING_DOWN_M = 2.0  # a failsafe that ends any lower has all but landed the aircraft
 RESUME_S = 20.0  # what stopping, drifting off and starting again may cost, beyond twice the pause itself
 HOME_M = 2.0
 RESERVE = 0.15
@@ -188,7 +189,7 @@ class Monitor:
 
         ours = self._ours and autopilot.armed and not autopilot.failsafe
         guided = ours and autopilot.mode is Mode.MISSION
-        if guided:
+        if guided and not (self.lent and height_m < TOUCHING_DOWN_M):
             self.lent = False
         elif self.lent or not (ours and autopilot.mission_finished):
             self.pilot_acts()
