@@ -335,9 +335,10 @@ class Guide:
         position, velocity, corners = self._above, self._velocity(rules), self.course.corners
         if self._sighting.low_soon:  # nothing is gained by waiting for the climb on board
             position, velocity = (*position[:2], rules.in_band(position[2])), (*velocity[:2], 0.0)
-        if corners and self.course.settled(position, velocity):
+        joining = Joining(rules, position, velocity, self._upload_s)
+        if corners and (self.course.settled(position, velocity) or joining.speeding_to(corners[0].point)):
             velocity = gaining(position, velocity, corners[0].point, rules.budget.motion.speed_mps)
-        return Joining(rules, position, velocity, self._upload_s)
+        return joining._replace(velocity=velocity)
 
     def _velocity(self, rules: Rules) -> Point:
         """East, north, and away from the ground."""
@@ -390,6 +391,8 @@ class Guide:
         joining = self._joining(rules)._replace(upload_s=0.0)
         if aim and not lead_in and rolling.covers:
             return not joining.can_turn(first)
+        if joining.cosine_to(first) < 0 and not joining.can_turn(first):
+            return True  # a slow upload has let it fly past its stop
         # It turns at a stop on the leg that it was flying, unless that leg was one to get off at any cost.
         return course.corners_passed != self._sent_at_corner and not self._off_course
 

@@ -27,6 +27,7 @@ GAIN_MPS = 2.0
 BELOW_BAND_M = 1.5
 LEVELLING_S = 2.0  # in a turn, PX4 takes as long to stop climbing as to turn
 CLIMBING_MPS = 0.5
+ALIGNED_COSINE = 0.95
 SWING_S = 0.8  # for each m/s, in a right-angled turn
 
 
@@ -84,10 +85,19 @@ class Joining(NamedTuple):
         It goes by the cruise speed: an aircraft that a wind holds back takes longer to turn, not less, since
         PX4 slows its reference's clock to wait for it.
         """
+        faster_mps = max(self.rules.budget.motion.speed_mps - MARGIN_SPEED_MPS, 0.0)
+        return (1 - self.cosine_to(point)) * faster_mps * SWING_S
+
+    def cosine_to(self, point: Point) -> float:
+        """Of the turn towards `point`. From a hover there is none."""
         east_m, north_m = point[0] - self.position[0], point[1] - self.position[1]
         turn_rad = math.atan2(north_m, east_m) - math.atan2(*self.velocity[1::-1])
-        faster_mps = max(self.rules.budget.motion.speed_mps - MARGIN_SPEED_MPS, 0.0)
-        return (1 - math.cos(turn_rad)) * faster_mps * SWING_S if self._speed_mps > HOVER_MPS else 0.0
+        return math.cos(turn_rad) if self._speed_mps > HOVER_MPS else 1.0
+
+    def speeding_to(self, point: Point) -> bool:
+        """Whether a fast aircraft has come round far enough to gain speed towards `point`."""
+        fast = self.rules.budget.motion.speed_mps > ARC_FROM_MPS
+        return fast and self._speed_mps > HOVER_MPS and self.cosine_to(point) > ALIGNED_COSINE
 
     def can_brake(self, corner: Point) -> bool:
         """Whether `corner`, which it is flying to, may still be made sharper than PX4 has slowed for."""
