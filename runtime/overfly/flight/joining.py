@@ -77,7 +77,11 @@ class Joining(NamedTuple):
         swing = (self._carried(0.5), carried, self._aside(carried, point, carry_m / 2))
         if not (self.clear(point) and all(self.clear(end) and self._leg(end, point) for end in swing)):
             return False
-        return self._speed_mps < ARC_FROM_MPS or self.rules.airspace.allows(self._arc(point))
+        # It speeds up as it comes round, so the curve lies somewhere between these two.
+        speeds_mps = self._speed_mps, (self._speed_mps + self.rules.budget.motion.speed_mps) / 2
+        return all(
+            mps < ARC_FROM_MPS or self.rules.airspace.allows(self._arc(point, mps)) for mps in speeds_mps
+        )
 
     def swing_s(self, point: Point) -> float:
         """What turning for `point` takes beyond the budget's reserve, which covers it up to the stock speed.
@@ -129,10 +133,10 @@ class Joining(NamedTuple):
         (x_m, y_m, height_m), time_s = self.position, share * self._carry_s
         return x_m + self.velocity[0] * time_s, y_m + self.velocity[1] * time_s, height_m
 
-    def _arc(self, point: Point) -> Floats:
+    def _arc(self, point: Point, speed_mps: float) -> Floats:
         """Towards a far point PX4 hardly brakes: it keeps its speed, and comes round in a wide curve."""
         x_m, y_m, _ = self._carried(self.upload_s / self._carry_s)
-        heading, step_m = math.atan2(*self.velocity[1::-1]), ARC_STEP_RAD * self._speed_mps**2 / TURNING_MPS2
+        heading, step_m = math.atan2(*self.velocity[1::-1]), ARC_STEP_RAD * speed_mps**2 / TURNING_MPS2
         arc = []
         for _ in range(round(math.pi / ARC_STEP_RAD)):
             turn = math.remainder(math.atan2(point[1] - y_m, point[0] - x_m) - heading, math.tau)
