@@ -105,7 +105,6 @@ class Supervisor:
         if self._on_ground and link.connected and not vehicle.armed:
             objection = heard_objection(link) if self._arm else None
             self.refusal = self.refusal or objection or self._briefing.refusal
-        overdue = not link.connected and now_s - (self._heard_s or now_s) > OVERDUE_S
         takeover = link.connected and vehicle.armed and (vehicle.mode is not Mode.MISSION or vehicle.failsafe)
         time_known = self._budget.takeoff_s is not None or vehicle.airborne is False
         unfit = airspace is None or not time_known or self.landed_s is not None
@@ -115,9 +114,7 @@ class Supervisor:
         unfit = unfit or (self.state is State.READY and self._ground.guessed != self._prepared_by_guess)
         watching = self.state in (State.READY, State.GUIDING) or self._saving is not None
         holds = {
-            Event.GAVE_UP: bool(self.refusal)
-            if self._on_ground
-            else overdue and self._budget.clock_left_s(now_s) < 0,
+            Event.GAVE_UP: bool(self.refusal) if self._on_ground else self._overdue(now_s),
             Event.DISARMED: link.connected and not vehicle.armed,
             Event.ARMED: vehicle.armed,
             Event.DOUBT: watching and guide.watch(),
@@ -130,6 +127,12 @@ class Supervisor:
             Event.FIT: not unfit and not takeover,
         }
         return [event for event, held in holds.items() if held]
+
+    def _overdue(self, now_s: float) -> bool:
+        """Restarted in the air, it may never have learnt of the take-off, which was before the silence."""
+        budget, silent_s = self._budget, now_s - (self._heard_s or now_s)
+        left_s = budget.budget_s - silent_s if budget.takeoff_s is None else budget.clock_left_s(now_s)
+        return not self._link.connected and silent_s > OVERDUE_S and left_s < 0
 
     def _at_end(self) -> bool:
         vehicle = self._link.vehicle
