@@ -118,7 +118,7 @@ class Px4Sitl:
             folder = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="overfly-px4-", ignore_cleanup_errors=True)
             )
-            self._log = stack.enter_context(tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace"))
+            self._log = stack.enter_context(tempfile.TemporaryFile())
             px4 = [
                 str(self._install.binary),
                 "-d",
@@ -150,8 +150,8 @@ class Px4Sitl:
             raise OverflyError(f"PX4 SITL ended with status {status}: {self._last_words()}")
 
     def output(self) -> str:
-        self._log.seek(0)
-        return self._log.read()
+        log = self._log.fileno()  # PX4 shares its offset, and would write wherever a seek left that
+        return os.pread(log, os.fstat(log).st_size, 0).decode(errors="replace")
 
     def _last_words(self) -> str:
         lines = self.output().strip().splitlines() or ["it printed nothing"]
