@@ -34,10 +34,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[ground]'
 	@touch $@
 
-.venv/has-dev: pyproject.toml setup.py constraints.txt | $(BIN)/pip
-	@echo "Installing overfly and its test tools in .venv ..."
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[ground,train,dev]'
-	@touch .venv/has-ground $@
+.venv/has-dev: .venv/has-ground
+	@echo "Installing the test tools and torch in .venv ..."
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt 'overfly[train,dev]'
+	@touch $@
 
 # The oldest onnxruntime that every model must load on. It has no build for 3.14, so it gets an older Python, if there is one.
 .venv/onnxruntime-1.23/ready: | $(BIN)/pip

@@ -77,6 +77,8 @@ SHRUNK_WITH_TORCH = {
 }
 
 NEEDS_TORCH = r"retrain|export|train (policy|guided|segmenter)|bench (ablation|learning|segmentation)"
+# They only train, as tests/export and the benchmarks' own tests do.
+SLOW_PAGES = ("guided.md", "learning-benchmark.md", "segmenter-training.md")
 MARKS = {
     r"bench (scale|speed|survey)": pytest.mark.slow,  # each measurement is a process at full size
     r"sim .*--autopilot px4": pytest.mark.px4,
@@ -180,7 +182,8 @@ def scripts():
             page,
             lines,
             id=f"{page.name}: {commands[0]}" if len(lines) == 1 else page.name,
-            marks=[mark for command in commands for mark in marks(command)],
+            marks=[mark for command in commands for mark in marks(command)]
+            + [pytest.mark.slow] * (page.name in SLOW_PAGES),
         )
         for page, lines in shown
         if (commands := [ours(line) for line in lines if ours(line)])

@@ -32,7 +32,9 @@ def test_each_fault_has_its_outcome(name):
     assert verdict.end_reason == SCENARIOS[name].end_reason
 
 
-@pytest.mark.parametrize("seed", [*range(24), *ONCE_FAILED])
+@pytest.mark.parametrize(
+    "seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 24)), *ONCE_FAILED]
+)
 def test_a_random_flight_breaks_no_rule(seed):
     assert random_flight(seed).failures == ()
 
