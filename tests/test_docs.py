@@ -77,7 +77,7 @@ SHRUNK_WITH_TORCH = {
 }
 
 NEEDS_TORCH = r"retrain|export|train (policy|guided|segmenter)|bench (ablation|learning|segmentation)"
-# They only train, as tests/export and the benchmarks' own tests do.
+# Their trainings take long. They are marked whole, since MARKS would run a command apart from its page.
 SLOW_PAGES = ("guided.md", "learning-benchmark.md", "segmenter-training.md")
 MARKS = {
     r"bench (scale|speed|survey)": pytest.mark.slow,  # each measurement is a process at full size
